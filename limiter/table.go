@@ -1,0 +1,94 @@
+package limiter
+
+import (
+	"container/heap"
+	"hash/maphash"
+	"time"
+)
+
+// A table holds the keys in use and forgets them as they expire.
+//
+// It keeps a hash of each key, so that a key's length costs no memory. The hash
+// is seeded at random: a new key meets one of 100,000 others once in 10^14 times,
+// and the two then share a limit.
+type table struct {
+	seed    maphash.Seed
+	entries map[uint64]*entry
+	order   byExpiry
+}
+
+type entry struct {
+	meter
+	id            uint64
+	index         int // in table.order
+	born, expires time.Duration
+}
+
+func (t *table) init() {
+	t.seed, t.entries = maphash.MakeSeed(), map[uint64]*entry{}
+}
+
+func (t *table) id(key string) uint64 { return maphash.String(t.seed, key) }
+
+func (t *table) len() int { return len(t.order) }
+
+func (t *table) find(id uint64, now time.Duration) *entry {
+	e := t.entries[id]
+	if e != nil && e.expires < now {
+		t.remove(e)
+		return nil
+	}
+	return e
+}
+
+func (t *table) insert(id uint64, e *entry, expires time.Duration) {
+	e.id, e.expires = id, expires
+	t.entries[id] = e
+	heap.Push(&t.order, e)
+}
+
+func (t *table) remove(e *entry) {
+	delete(t.entries, e.id)
+	heap.Remove(&t.order, e.index)
+}
+
+func (t *table) expireAt(e *entry, at time.Duration) {
+	if at != e.expires {
+		e.expires = at
+		heap.Fix(&t.order, e.index)
+	}
+}
+
+// sweep forgets up to n expired keys.
+func (t *table) sweep(now time.Duration, n int) {
+	for ; n > 0 && len(t.order) > 0 && t.order[0].expires < now; n-- {
+		t.remove(t.order[0])
+	}
+}
+
+// nextExpiry returns when a table that is not empty can next forget a key.
+func (t *table) nextExpiry() time.Duration { return t.order[0].expires + 1 }
+
+type byExpiry []*entry
+
+func (h *byExpiry) Len() int           { return len(*h) }
+func (h *byExpiry) Less(i, j int) bool { return (*h)[i].expires < (*h)[j].expires }
+
+func (h *byExpiry) Swap(i, j int) {
+	s := *h
+	s[i], s[j] = s[j], s[i]
+	s[i].index, s[j].index = i, j
+}
+
+func (h *byExpiry) Push(x any) {
+	e, _ := x.(*entry)
+	e.index = len(*h)
+	*h = append(*h, e)
+}
+
+func (h *byExpiry) Pop() any {
+	s, last := *h, len(*h)-1
+	e := s[last]
+	s[last], *h = nil, s[:last]
+	return e
+}
