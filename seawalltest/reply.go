@@ -1,0 +1,121 @@
+package seawalltest
+
+import (
+	"net/http"
+	"slices"
+	"time"
+)
+
+// A Reply says how to answer one request. The zero value is a success: an echo
+// of the prompt, the inputs' embeddings or the list of models.
+type Reply struct {
+	// The answer. A stream sends Reasoning, Text and each call's arguments a
+	// word or Chinese character at a time. Each such chunk counts as one
+	// completion token, and the request's max_tokens cuts the answer short.
+	// The Responses endpoint sends only Text.
+	Text, Reasoning string
+	ToolCalls       []ToolCall
+
+	// FinishReason is by default "stop", "tool_calls" or "length", as fits.
+	FinishReason string
+
+	// Status, unless it is zero or 200, is sent in place of an answer, with
+	// OpenAI's kind of error body.
+	Status int
+
+	// RetryAfter is sent as Retry-After-Ms and, rounded up, as Retry-After.
+	RetryAfter time.Duration
+
+	// Header is added to the reply's headers, replacing those of the same name.
+	Header http.Header
+
+	// Body, if set, is sent exactly as it is. Its Content-Type, unless Header
+	// gives one, is that of a stream if one was asked for and the status is
+	// 200, and otherwise JSON. A stream's chunks end at its blank lines.
+	Body string
+
+	// Delay and ChunkDelay, if set, replace those in Options. An error is sent
+	// at once unless its own Delay is set.
+	Delay, ChunkDelay time.Duration
+
+	// KeepAlive, if set, sends the headers at once, and then at this interval
+	// fills every wait with SSE comments or, on a plain call, blank lines.
+	KeepAlive time.Duration
+
+	// Break makes the reply go wrong.
+	Break Break
+}
+
+// A ToolCall is a function call by the model. If ID is empty, one is made up.
+type ToolCall struct{ ID, Name, Arguments string }
+
+// A Break is a way for a reply to go wrong. Midway is after half of a stream's
+// chunks, rounded up, or half of a plain body's bytes.
+type Break int
+
+// The ways for a reply to go wrong.
+const (
+	Reset       Break = iota + 1 // reset the connection in place of replying
+	Stall                        // say nothing until the client leaves
+	StallMidway                  // fall silent midway until the client leaves
+	Cut                          // drop the connection midway
+	Garble                       // send broken JSON midway, then carry on
+)
+
+// A Fault spoils a share of the requests at random. Its other fields mean what
+// they do in a Reply.
+type Fault struct {
+	Rate  float64 // share of the requests: 0 is none, 1 is an outage
+	Model string  // if set, only requests for this model
+
+	Status     int
+	RetryAfter time.Duration
+	KeepAlive  time.Duration
+	Break      Break
+}
+
+// SetFaults replaces the faults for requests that arrive from now on; with no
+// arguments it heals the provider. A request meets at most one fault, so rates
+// add up, and past 1 the earlier faults win. It panics if a Rate is not
+// between 0 and 1.
+func (s *Server) SetFaults(faults ...Fault) {
+	for _, f := range faults {
+		require(f.Rate >= 0 && f.Rate <= 1, "Fault.Rate must be between 0 and 1")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.faults = slices.Clone(faults)
+}
+
+// drawFault picks the fault for a request, if any. s.mu is held.
+func (s *Server) drawFault(model string) (Fault, bool) {
+	x := s.rand.Float64()
+	for _, f := range s.faults {
+		if f.Model != "" && f.Model != model {
+			continue
+		}
+		if x < f.Rate {
+			s.stats.Faults++
+			return f, true
+		}
+		x -= f.Rate
+	}
+	return Fault{}, false
+}
+
+func (r Reply) failed() bool { return r.Status != 0 && r.Status != http.StatusOK }
+
+// refusal is an error reply in OpenAI's shape.
+func refusal(status int, code, message string) Reply {
+	kind := "invalid_request_error"
+	if status == http.StatusTooManyRequests {
+		kind = "rate_limit_error"
+	} else if status >= http.StatusInternalServerError {
+		kind = "server_error"
+	}
+	detail := object{"message": message, "type": kind, "param": nil, "code": nil}
+	if code != "" {
+		detail["code"] = code
+	}
+	return Reply{Status: status, Body: encode(object{"error": detail})}
+}
