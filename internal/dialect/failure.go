@@ -1,0 +1,156 @@
+package dialect
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+)
+
+// maxMessage keeps a page of HTML or an echoed request from becoming an error text.
+const maxMessage = 2000
+
+// Failure is an error that a provider reported, in whatever shape.
+type Failure struct {
+	Code, Type, Message string
+	Body                []byte
+
+	fields map[string]any // the object that holds the message
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// ParseFailure reads an error body. It accepts anything: what is not JSON
+// becomes the message.
+func ParseFailure(body []byte) *Failure {
+	f := &Failure{Body: append([]byte(nil), body...)}
+	var v any
+	if json.Unmarshal(body, &v, Lenient) != nil {
+		f.Message = pageText(string(body))
+	} else {
+		f.read(v)
+	}
+	if len(f.Message) > maxMessage {
+		f.Message = strings.ToValidUTF8(f.Message[:maxMessage], "") + "…"
+	}
+	return f
+}
+
+// errorPaths lists where the error sits in a body. The last is the body itself.
+var errorPaths = [][]any{
+	{"error"},
+	{0, "error"},            // Gemini
+	{"x_groq", "error"},     // Groq streams
+	{"choices", 0, "error"}, // OpenRouter
+	{"response", "error"},   // Responses streams
+	{},                      // older vLLM, Mistral, llama.cpp streams
+}
+
+func (f *Failure) read(body any) {
+	if code := scalar(at(body, "base_resp", "status_code")); code != "" && code != "0" {
+		f.Code, f.Type, f.Message = code, miniMax, scalar(at(body, "base_resp", "status_msg"))
+		return
+	}
+	for _, path := range errorPaths {
+		switch e := at(body, path...).(type) {
+		case string:
+			if e != "" {
+				f.Message, f.Code = e, scalar(at(body, "code"))
+				if more := scalar(at(body, "message")); more != "" {
+					f.Message += ": " + more
+				}
+				return
+			}
+		case map[string]any:
+			f.fields = e
+			f.Code = scalar(e["code"])
+			f.Type = cmp.Or(scalar(e["type"]), scalar(e["status"]))
+			f.Message = cmp.Or(describe(e["message"]), describe(e["detail"]), describe(e["msg"]))
+			return
+		}
+	}
+}
+
+// describe flattens a message that is an object or a list of validation errors.
+// It leaves out their "input", which repeats the request.
+func describe(v any) string {
+	switch v := v.(type) {
+	case []any:
+		parts := make([]string, len(v))
+		for i, item := range v {
+			parts[i] = describe(item)
+		}
+		return strings.Join(parts, "; ")
+	case map[string]any:
+		text := cmp.Or(describe(v["msg"]), describe(v["message"]), describe(v["detail"]))
+		if text == "" {
+			b, _ := json.Marshal(v, json.Deterministic(true), Lenient)
+			return string(b)
+		}
+		if loc, ok := v["loc"]; ok {
+			return fmt.Sprintf("%v: %s", loc, text)
+		}
+		return text
+	}
+	return scalar(v)
+}
+
+// evidence is the text that rules search: the message, and the details that
+// some providers put beside it. The rest of the body may repeat the prompt.
+func (f *Failure) evidence() string {
+	text := f.Message + "\n" + scalar(at(f.fields, "metadata", "raw"))
+	for _, detail := range list(f.fields["details"]) {
+		text += "\n" + scalar(at(detail, "reason"))
+		for _, violation := range list(at(detail, "violations")) {
+			text += "\nquotaid:" + scalar(at(violation, "quotaId"))
+		}
+	}
+	if at(f.fields, "metadata", "flagged_input") != nil || at(f.fields, "metadata", "reasons") != nil {
+		text += "\nflagged"
+	}
+	return strings.ToLower(text)
+}
+
+// pageText returns the title of an HTML page, or else the text on one line.
+func pageText(s string) string {
+	s = s[:min(len(s), 4*maxMessage)]
+	if _, rest, ok := strings.Cut(s, "<title>"); ok {
+		s, _, _ = strings.Cut(rest, "</title>")
+	}
+	return strings.ToValidUTF8(strings.Join(strings.Fields(s), " "), "\ufffd")
+}
+
+// at follows names and indexes into decoded JSON, giving nil where they fail.
+func at(v any, path ...any) any {
+	for _, step := range path {
+		switch step := step.(type) {
+		case string:
+			m, _ := v.(map[string]any)
+			v = m[step]
+		case int:
+			l := list(v)
+			if step >= len(l) {
+				return nil
+			}
+			v = l[step]
+		}
+	}
+	return v
+}
+
+func list(v any) []any {
+	l, _ := v.([]any)
+	return l
+}
+
+func scalar(v any) string {
+	switch v := v.(type) {
+	case string:
+		return v
+	case float64:
+		return strconv.FormatFloat(v, 'f', -1, 64)
+	}
+	return ""
+}

@@ -1,0 +1,116 @@
+package dialect
+
+import (
+	"cmp"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// longestWait stands for any longer one, so that arithmetic cannot overflow.
+const longestWait = 365 * 24 * time.Hour
+
+var waitInMessage = re(`(?i)(?:try again|retry) (?:in|after) (?:([\d.]+) ?sec|((?:[\d.]+(?:ms|h|m|s))+)\b)`)
+
+// Wait returns how long the provider asked a client to stay away, or zero.
+// throttled says that f is a rate limit: rate-limit headers come with every
+// reply, and only then do they explain the failure.
+func Wait(f *Failure, h http.Header, throttled bool) time.Duration {
+	asked := cmp.Or(number(h.Get("Retry-After-Ms"), time.Millisecond),
+		number(h.Get("X-Ms-Retry-After-Ms"), time.Millisecond), retryAfter(h))
+	for _, detail := range list(f.fields["details"]) {
+		asked = max(asked, duration(scalar(at(detail, "retryDelay"))))
+	}
+	relayed, _ := at(f.fields, "metadata", "headers").(map[string]any)
+	for name, v := range relayed {
+		if strings.EqualFold(name, "X-RateLimit-Reset") || strings.EqualFold(name, "Retry-After") {
+			asked = max(asked, duration(scalar(v)))
+		}
+	}
+	if m := waitInMessage.FindStringSubmatch(f.Message); asked == 0 && m != nil {
+		asked = duration(m[1] + m[2])
+	}
+	if asked > 0 || !throttled {
+		return asked
+	}
+	// A reset is the time to a full refill, so it is the last resort, and counts
+	// only for a quota that is not known to have some left.
+	for _, w := range []Window{Requests(h), Tokens(h), window(h, "", "X-Ratelimit-Remaining", "X-Ratelimit-Reset")} {
+		if w.Remaining <= 0 {
+			asked = max(asked, w.Reset)
+		}
+	}
+	return asked
+}
+
+func retryAfter(h http.Header) time.Duration {
+	v := h.Get("Retry-After")
+	until, err := http.ParseTime(v)
+	if err != nil {
+		return duration(v)
+	}
+	// The server's own clock is the one that its date refers to.
+	now, err := http.ParseTime(h.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return min(max(until.Sub(now), 0), longestWait)
+}
+
+// Window is what rate-limit headers say about one quota. An unknown Limit or
+// Remaining is negative, and an unknown Reset is zero.
+type Window struct {
+	Limit, Remaining int64
+	// Reset is the time until the quota is full again.
+	Reset time.Duration
+}
+
+// Requests reads the request quota from a reply's headers.
+func Requests(h http.Header) Window {
+	return window(h, "X-Ratelimit-Limit-Requests", "X-Ratelimit-Remaining-Requests", "X-Ratelimit-Reset-Requests")
+}
+
+// Tokens reads the token quota from a reply's headers.
+func Tokens(h http.Header) Window {
+	return window(h, "X-Ratelimit-Limit-Tokens", "X-Ratelimit-Remaining-Tokens", "X-Ratelimit-Reset-Tokens")
+}
+
+func window(h http.Header, limit, remaining, reset string) Window {
+	w := Window{Limit: count(h[limit]), Remaining: count(h[remaining])}
+	if v := h[reset]; len(v) > 0 {
+		w.Reset = duration(v[0])
+	}
+	return w
+}
+
+func count(values []string) int64 {
+	if len(values) > 0 {
+		if n, err := strconv.ParseInt(values[0], 10, 48); err == nil {
+			return n
+		}
+	}
+	return -1
+}
+
+// duration reads "6m0s", bare seconds, or a Unix time in seconds or
+// milliseconds. Anything else, and any time past, is zero.
+func duration(s string) time.Duration {
+	if d, err := time.ParseDuration(s); err == nil {
+		return min(max(d, 0), longestWait)
+	}
+	switch n, _ := strconv.ParseFloat(s, 64); {
+	case n > 9e11 && n < 9e12:
+		return min(max(time.Until(time.UnixMilli(int64(n))), 0), longestWait)
+	case n > 9e8 && n < 9e9:
+		return min(max(time.Until(time.UnixMilli(int64(n*1000))), 0), longestWait)
+	}
+	return number(s, time.Second)
+}
+
+func number(s string, unit time.Duration) time.Duration {
+	if n, _ := strconv.ParseFloat(s, 64); n > 0 {
+		return time.Duration(min(n*float64(unit), float64(longestWait)))
+	}
+	return 0
+}
