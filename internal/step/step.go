@@ -1,5 +1,5 @@
-// Package step lets a fallback chain tell the client, through the context and
-// any wrappers between them, that a call is one step among several.
+// Package step lets a fallback chain or a batch tell the client, through the
+// context and any wrappers between them, that a call is part of something larger.
 package step
 
 import (
@@ -21,6 +21,9 @@ type Hint struct {
 	By time.Time
 	// Owner is shared by all the steps of one call, nested chains included.
 	Owner *Owner
+	// Stop, unless nil, ends the call gently: once it is done the call ends its
+	// waits and sends nothing more, but a request on the wire may finish.
+	Stop context.Context
 }
 
 // Owner remembers the first provider that a call was meant for. The call's own
