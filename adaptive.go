@@ -1,0 +1,221 @@
+package seawall
+
+import "math"
+
+// The tuner finds how many requests the provider serves at once. With n in flight
+// at a provider that serves C, a request takes max(1, n/C) times as long as it
+// would alone, so C is n over that stretch. The stretch is measured in rounds: a
+// round follows a group of requests sent under one limit, so no round judges a
+// limit by requests from before it.
+const (
+	// headroom is the stretch aimed at. A short queue at the provider keeps its
+	// slots busy, and keeps the stretch measurable.
+	headroom = 1.5
+	// A stretch below calm shows no queue. One above alarm may mean that the
+	// provider has slowed for everyone, which a new baseline tells from overload.
+	calm, alarm = 1.2, 2.5
+	// busyShare of the limit in use makes a request a test of that limit.
+	busyShare = 0.7
+	// quorum is the share of a round that must report. The slowest are not waited for.
+	quorum = 0.8
+	// A baseline is measured at dipShare of the capacity, at least every
+	// baselineEvery rounds.
+	dipShare      = 0.75
+	baselineEvery = 20
+	// cautiousRounds of small steps follow a provider's refusals.
+	cautiousRounds = 20
+)
+
+// sign is what one request shows of the provider's load.
+type sign int
+
+const (
+	unknown sign = iota
+	served
+	late     // it timed out
+	rejected // 429 or 503
+)
+
+type sample struct {
+	sign    sign
+	profile *profile
+	load    float64
+	seconds float64 // to the whole reply, or to a stream's first output
+	tokens  float64 // generated in that time
+}
+
+type round struct {
+	size, members int
+	samples       []sample
+	// baseline says that the round measures latency without a queue. While it
+	// fills, the limit dips to dip, if that is set.
+	baseline bool
+	dip      int
+}
+
+// tuner is guarded by the lock of its slots.
+type tuner struct {
+	limit, least, most int
+	round              *round
+	noise              float64 // of one sample: variance over squared service time
+	climbing           bool    // no queue has shown yet, so the limit doubles
+	cautious           int
+	sinceBaseline      int
+	refused            bool // the limit was cut for refusals, and nothing served since
+}
+
+func newTuner(c Concurrency) *tuner {
+	t := &tuner{limit: c.Limit, least: c.Min, most: c.Max, climbing: true}
+	t.open(true, 0)
+	return t
+}
+
+func (t *tuner) open(baseline bool, dip float64) {
+	// Enough samples for an error of about 8%, but no more than the limit turns
+	// over in a few service times.
+	size := min(max(int(t.noise*150), 12), 200, max(3*t.limit, 6))
+	t.round = &round{size: size, baseline: baseline}
+	if dip > 0 {
+		t.round.dip = max(int(dip), t.least)
+	}
+}
+
+// allowed returns the limit for the next request.
+func (t *tuner) allowed() int {
+	if r := t.round; r.dip > 0 && r.members < r.size {
+		return min(r.dip, t.limit)
+	}
+	return t.limit
+}
+
+// enlist returns the round that a new request is a sample of, or nil. crowded says
+// that others are about to follow it, so that a low load will not last.
+func (t *tuner) enlist(load int, crowded bool) *round {
+	r := t.round
+	if r.members >= r.size || !r.baseline && crowded && float64(load) < 0.85*float64(t.limit) {
+		return nil
+	}
+	r.members++
+	return r
+}
+
+func (t *tuner) report(r *round, x sample) {
+	if x.sign == served {
+		x.profile.add(x)
+		t.refused = false
+	}
+	if r != t.round {
+		return
+	}
+	if r.samples = append(r.samples, x); r.members >= r.size && float64(len(r.samples)) >= quorum*float64(r.size) {
+		t.judge(r)
+	}
+}
+
+func (t *tuner) judge(r *round) {
+	var count [rejected + 1]float64
+	var load float64
+	lowestRefused := math.Inf(1)
+	for _, x := range r.samples {
+		count[x.sign]++
+		load += x.load / float64(len(r.samples))
+		if x.sign == rejected {
+			lowestRefused = min(lowestRefused, x.load)
+		}
+	}
+	all, limit := float64(len(r.samples)), float64(t.limit)
+	busy := load >= busyShare*limit
+	t.cautious--
+
+	switch {
+	case count[late] >= all/2:
+		// The provider is still working on what was given up, so it needs room.
+		t.set(min(limit, max(load/4, limit/8)))
+		t.climbing = true
+	case count[rejected] >= all/4 && count[rejected] >= 2:
+		if lowestRefused > limit/4 && !t.refused {
+			t.set(max(limit/2, min(lowestRefused-1, 0.9*limit)))
+			t.climbing, t.cautious, t.refused = false, cautiousRounds, true
+		}
+	case count[served] < all/2:
+		t.open(r.baseline, float64(r.dip))
+		return
+	case r.baseline:
+		t.rebase(r, load)
+		return
+	default:
+		t.steer(r, load, busy)
+		return
+	}
+	t.open(false, 0)
+}
+
+// rebase takes r's latencies as those of a provider without a queue.
+func (t *tuner) rebase(r *round, load float64) {
+	stretch := t.stretch(r)
+	weight := 0.5 // where the old baseline holds, two measurements beat one
+	if stretch > calm || stretch < 1/calm {
+		weight = 1
+	}
+	setBaselines(r.samples, weight)
+	t.sinceBaseline = 0
+	t.climbing = t.climbing || stretch > headroom
+	if stretch < 1/calm && r.dip > t.least {
+		t.open(true, dipShare*load) // the old one had a queue in it, and so may this
+		return
+	}
+	t.open(false, 0)
+}
+
+func (t *tuner) steer(r *round, load float64, busy bool) {
+	stretch, limit := t.stretch(r), float64(t.limit)
+	capacity := load / max(stretch, 1)
+	t.sinceBaseline++
+	switch {
+	case !busy && (stretch < alarm || load < 4):
+		// The limit is not what holds the traffic back, so it is not being tested.
+		if stretch < calm || load < 4 {
+			setBaselines(r.samples, 0.25)
+			t.sinceBaseline = 0
+		}
+		t.open(false, 0)
+		return
+	case stretch > headroom:
+		t.set(min(limit, max(headroom*capacity, limit/4)))
+		t.climbing = false
+	case t.cautious > 0:
+		t.set(limit + 1 + limit/50)
+	case t.climbing && stretch < calm:
+		t.set(2 * limit)
+	default:
+		t.set(max(limit, headroom*capacity))
+		t.climbing = stretch < calm
+	}
+	if stretch > alarm || stretch < 1/headroom || t.sinceBaseline >= baselineEvery {
+		t.open(true, dipShare*capacity)
+		return
+	}
+	t.open(false, 0)
+}
+
+func (t *tuner) set(limit float64) {
+	t.limit = int(min(max(math.Round(limit), float64(t.least)), float64(t.most)))
+}
+
+// stretch returns how many times longer r's requests took than they would alone.
+func (t *tuner) stretch(r *round) float64 {
+	var n, excess, noise float64
+	for _, x := range r.samples {
+		if x.sign == served && x.profile.based {
+			n++
+			excess += x.profile.excess(x)
+			noise += x.profile.noise()
+		}
+	}
+	setBaselines(r.samples, 0)
+	if n == 0 {
+		return 1
+	}
+	t.noise = noise / n
+	return max(1+excess/n, 0.1)
+}

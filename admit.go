@@ -1,0 +1,221 @@
+package seawall
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/waitq"
+)
+
+// patience is the longest wait for a provider or a quota when a fallback could
+// answer instead.
+const patience = 2 * time.Second
+
+// permit is all that an attempt holds, and gives back when it finishes.
+type permit struct {
+	slot    slot
+	charges charges
+	paced   pacerMark
+	ticket  ticket
+}
+
+// admission takes a call from "wants to send" to "may send". It is the one place
+// that orders the breaker, the cooldown, the slot and the quota.
+type admission struct {
+	*attempt
+	entered  time.Time
+	deadline time.Time
+	queued   time.Duration // spent waiting for slots
+	held     string        // why the gate has held the call back, if it has
+}
+
+// admit waits until the call may send a request, and returns the attempt that
+// holds the permit.
+func (k *call) admit() (*attempt, error) {
+	if stop := k.hint.Stop; stop != nil && stop.Err() != nil {
+		return nil, errFinished
+	}
+	if k.direct {
+		return &attempt{call: k}, nil
+	}
+	m := admission{attempt: &attempt{call: k}, entered: time.Now(), deadline: k.deadline()}
+	// An open breaker answers at once, even if others wait at the gate.
+	err := k.model.breaker.refusal()
+	if err == nil {
+		r := m.request()
+		if limit := m.entered.Add(patience); k.hint.Alternative && (r.Deadline.IsZero() || limit.Before(r.Deadline)) {
+			r.Deadline = limit
+		}
+		if k.model.gate.Len() > 0 {
+			m.hold()
+		}
+		err = k.model.gate.Wait(k.waits, r, m.try)
+	}
+	m.reportWaits()
+	k.reportBreaker()
+	if err == nil {
+		return m.attempt, nil
+	}
+	f := m.explain(err)
+	if !errors.Is(f, context.Canceled) && !errors.Is(f, ErrClosed) {
+		k.client.counts.shed.Add(1)
+		notify(k.ctx, k.client.cfg.observers, onShed, ShedEvent{k.info, f})
+	}
+	return nil, f
+}
+
+func (m *admission) request() waitq.Request {
+	k := m.call
+	return waitq.Request{Priority: int(k.options.Priority), Weight: k.cost, Deadline: m.lastStart(), Front: k.tries > 0}
+}
+
+// lastStart returns the time after which a request is unlikely to be answered
+// before the deadline, or zero. It leaves a call at least half of its time to
+// wait in, unless even a quick answer would be late.
+func (m *admission) lastStart() time.Time {
+	if m.deadline.IsZero() {
+		return m.deadline
+	}
+	k := m.call
+	times := k.model.answerTimes(k.info.Stream)
+	if k.info.Stream && !m.deadline.Equal(k.hint.By) {
+		times = &k.model.wholeStream
+	}
+	quick, slow := times.quantile(0.1, 1), times.quantile(0.98, 1)
+	return m.deadline.Add(-max(quick, min(slow, m.deadline.Sub(m.entered)/2)))
+}
+
+// tooLate is asked when a wait ends, since more is known by then about how long
+// answers take.
+func (m *admission) tooLate() bool {
+	return !m.deadline.IsZero() && time.Now().After(m.lastStart())
+}
+
+// try is the gate's test. It waits for a slot, but holds none when it says no.
+func (m *admission) try() (ok bool, wait time.Duration, err error) {
+	k := m.call
+	if err := k.model.breaker.refusal(); err != nil {
+		return false, 0, err
+	}
+	if m.held != "" && m.tooLate() {
+		return false, 0, &waitq.LateError{}
+	}
+	if wait = k.model.pacer.wait(k.cost); wait == 0 {
+		if err := m.takeSlot(); err != nil {
+			return false, 0, err
+		}
+		ok, wait, err = m.claim(k.waits)
+	}
+	if wait > 0 {
+		m.hold()
+	}
+	return ok, wait, err
+}
+
+func (m *admission) hold() {
+	if m.held = reasonQuota; m.call.model.pacer.cooling() > 0 {
+		m.held = reasonCooldown
+	}
+}
+
+func (m *admission) takeSlot() error {
+	k, s := m.call, m.call.client.slots
+	if s.queue.Len() == 0 && s.take(&m.slot) {
+		return nil
+	}
+	began := time.Now()
+	defer func() { m.queued += time.Since(began) }()
+	err := s.queue.Wait(k.waits, m.request(), func() (bool, time.Duration, error) {
+		if time.Now().After(began) && m.tooLate() {
+			return false, 0, &waitq.LateError{}
+		}
+		if k.hint.Alternative && k.model.breaker.silent() {
+			return false, 0, &failure{kind: ErrOverloaded, retry: true, advice: "every slot is taken, and the provider has stopped answering"}
+		}
+		if err := k.model.breaker.refusal(); err != nil {
+			return false, 0, err
+		}
+		return s.take(&m.slot), 0, nil
+	})
+	if _, late := errors.AsType[*waitq.LateError](err); late {
+		return &failure{
+			kind: ErrOverloaded, also: context.DeadlineExceeded, cause: err, retry: true,
+			advice: "no slot came free in time for an answer; raise Concurrency.Limit or the deadline, or send less",
+		}
+	}
+	return err
+}
+
+// claim adds the quota and the breaker's ticket to a slot that is held, or else
+// gives the slot back.
+func (a *attempt) claim(ctx context.Context) (ok bool, wait time.Duration, err error) {
+	k := a.call
+	defer func() {
+		if !ok {
+			a.charges.refund(ctx)
+			k.client.slots.release(&a.slot)
+		}
+	}()
+	// The wait for the slot may have seen a 429.
+	if wait = k.model.pacer.wait(k.cost); wait > 0 {
+		return false, wait, nil
+	}
+	if wait, err = k.model.quota.take(ctx, k, &a.charges); wait > 0 || err != nil {
+		return false, wait, err
+	}
+	if a.ticket, err = k.model.breaker.admit(); err != nil {
+		return false, 0, err
+	}
+	if a.paced, wait = k.model.pacer.take(k.cost); wait > 0 {
+		k.model.breaker.report(a.ticket, neutral)
+		return false, wait, nil
+	}
+	return true, 0, nil
+}
+
+// The values of WaitEvent.Reason.
+const (
+	reasonQueue    = "queue"
+	reasonQuota    = "quota"
+	reasonCooldown = "cooldown"
+)
+
+func (m *admission) explain(err error) *failure {
+	k := m.call
+	if f, ok := errors.AsType[*failure](err); ok {
+		return f
+	}
+	if late, ok := errors.AsType[*waitq.LateError](err); ok {
+		f := &failure{kind: ErrRateLimited, retry: true, wait: max(late.Wait, k.model.pacer.cooling())}
+		f.advice = "the quota has no room in time for an answer; raise the quota or the deadline, or send less"
+		if k.model.pacer.cooling() > 0 {
+			f.advice = fmt.Sprintf("the provider has asked for a pause, of which %v remain", f.wait.Round(time.Millisecond))
+		}
+		return f
+	}
+	if errors.Is(err, waitq.ErrFull) {
+		return &failure{kind: ErrOverloaded, cause: err, retry: true, advice: "raise Concurrency.Limit or Concurrency.Queue, or send less"}
+	}
+	f := *ended(k.waits)
+	if errors.Is(&f, ErrTimeout) && m.queued > 0 {
+		f.also = errors.Join(f.also, ErrOverloaded)
+		f.advice = "the call was still waiting for a slot; raise Concurrency.Limit or the deadline, or send less"
+	}
+	return &f
+}
+
+func (m *admission) reportWaits() {
+	k := m.call
+	all := k.client.cfg.observers
+	if len(all) == 0 {
+		return
+	}
+	if m.queued > 0 {
+		notify(k.ctx, all, onWait, WaitEvent{k.info, reasonQueue, m.queued})
+	}
+	if d := time.Since(m.entered) - m.queued; m.held != "" && d > 0 {
+		notify(k.ctx, all, onWait, WaitEvent{k.info, m.held, d})
+	}
+}

@@ -1,0 +1,208 @@
+package seawall
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"iter"
+
+	"github.com/seawall-go/seawall/internal/dialect"
+)
+
+// Chatter answers chat requests. [*Client] is one, and so is everything in
+// package fallback.
+type Chatter interface {
+	Chat(context.Context, ChatRequest) (*ChatResponse, error)
+	ChatStream(context.Context, ChatRequest) iter.Seq2[Chunk, error]
+}
+
+// ChatRequest is a request for a chat completion. Zero fields are not sent. A
+// call does not modify it, nor use it after returning. Bytes that are not UTF-8
+// are sent as U+FFFD.
+//
+// It converts to and from OpenAI's JSON; fields that it has no name for, and
+// forms that its own fields cannot hold, go to Extra.
+type ChatRequest struct {
+	// Model defaults to the one given by [WithModel].
+	Model    string
+	Messages []Message
+
+	// MaxTokens and MaxCompletionTokens limit the answer. Each is sent under its
+	// own name: OpenAI's reasoning models take only the second, and many other
+	// providers only the first.
+	MaxTokens, MaxCompletionTokens int
+	// Temperature and the other pointers are sent unless nil: new(0.0) is sent.
+	Temperature, TopP                 *float64
+	PresencePenalty, FrequencyPenalty *float64
+	Seed                              *int64
+	Stop                              []string
+	// N is the number of choices to generate.
+	N int
+	// ReasoningEffort is a level such as "low" or "high".
+	ReasoningEffort string
+
+	Tools []Tool
+	// ToolChoice is "auto", "none", "required" or the name of the tool to call.
+	ToolChoice        string
+	ParallelToolCalls *bool
+	ResponseFormat    *ResponseFormat
+
+	// Extra is merged into the body, with values encoded by encoding/json. An
+	// entry replaces the field of the same name, and a nil value removes it.
+	// "stream" is ignored, since the method decides that.
+	Extra map[string]any
+	// Options are not sent.
+	Options CallOptions
+}
+
+// ChatResponse is a whole answer. The caller owns it.
+type ChatResponse struct {
+	ID, Model string
+	Choices   []Choice
+	Usage     Usage
+	Meta      Meta
+	// Raw is the provider's body, for fields that have no name here. It is nil
+	// for an answer that was streamed or did not come from a provider.
+	Raw []byte
+}
+
+// Choice is one of the answers in a response.
+type Choice struct {
+	Message Message
+	// FinishReason is the provider's own, usually "stop", "length", "tool_calls"
+	// or "content_filter". Some say "stop" after tool calls, and some nothing.
+	FinishReason string
+}
+
+// Message returns the first choice's message, or the zero Message.
+func (r *ChatResponse) Message() Message {
+	if r == nil || len(r.Choices) == 0 {
+		return Message{}
+	}
+	return r.Choices[0].Message
+}
+
+// Text returns the first choice's content, or "".
+func (r *ChatResponse) Text() string { return r.Message().Content }
+
+// Usage counts tokens. It is zero if the provider reported none.
+type Usage struct {
+	PromptTokens, CompletionTokens, TotalTokens int
+	// CachedTokens is a part of PromptTokens, and ReasoningTokens a part of
+	// CompletionTokens.
+	CachedTokens, ReasoningTokens int
+}
+
+// Meta says how an answer or an error came about.
+type Meta struct {
+	// Attempts counts the requests sent, retries and hedges included.
+	Attempts int
+	// RequestID is the provider's name for the last request, if it gave one.
+	RequestID string
+	// Source says who answered: a client gives "host/model", and package fallback
+	// names its own sources.
+	Source string
+	// Degraded says that a fallback answered, and Cause says why.
+	Degraded bool
+	Cause    error
+}
+
+// Chat sends req and returns the whole answer. Errors are of type [*Error].
+func (c *Client) Chat(ctx context.Context, req ChatRequest) (*ChatResponse, error) {
+	k, err := c.beginChat(ctx, &req, false, acceptChat)
+	if err != nil {
+		return nil, err
+	}
+	defer k.abandon()
+	if err := k.setChatBody(false); err != nil {
+		return nil, k.end(err)
+	}
+	a, err := k.complete()
+	if err != nil {
+		return nil, k.end(err)
+	}
+	k.response = a.result.(*ChatResponse)
+	k.response.Meta = k.meta()
+	return k.response, k.end(nil)
+}
+
+func (c *Client) beginChat(ctx context.Context, req *ChatRequest, stream bool, accept func(*attempt) error) (*call, error) {
+	req.Model = modelName(cmp.Or(req.Model, c.cfg.model), req.Extra)
+	return c.begin(ctx, job{
+		info:    CallInfo{Operation: "chat", Model: req.Model, Stream: stream, Request: req},
+		options: req.Options,
+		cost:    c.cfg.chatCost(req),
+		accept:  accept,
+	})
+}
+
+// modelName returns the model that the body will name.
+func modelName(field string, extra map[string]any) string {
+	if name, ok := extra["model"].(string); ok {
+		return name
+	}
+	return field
+}
+
+func (k *call) setChatBody(includeUsage bool) error {
+	cfg := k.client.cfg
+	body, err := k.info.Request.encode(cfg.origin, k.info.Stream, includeUsage)
+	if err != nil {
+		return badRequest("%w", err)
+	}
+	k.request = cfg.request(cfg.chatURL, body)
+	return nil
+}
+
+func acceptChat(a *attempt) error { return a.acceptCompletion(a) }
+
+func (a *attempt) acceptCompletion(r io.Reader) error {
+	body, err := a.readAll(r)
+	if err != nil {
+		return err
+	}
+	resp, err := newChatResponse(body, a.call.client.cfg.origin)
+	if err != nil {
+		return err
+	}
+	a.result, a.usage = resp, resp.Usage
+	return nil
+}
+
+func newChatResponse(body []byte, origin string) (*ChatResponse, error) {
+	r, err := dialect.ParseCompletion(body)
+	if err != nil {
+		return nil, err
+	}
+	resp := &ChatResponse{ID: r.ID, Model: r.Model, Usage: Usage(r.Usage), Raw: body, Choices: make([]Choice, len(r.Choices))}
+	for i, d := range r.Choices {
+		var b choiceBuilder
+		b.addTools(newChunk(d, origin))
+		resp.Choices[i] = b.choice(d.Text, d.Reasoning, d.Refusal)
+	}
+	return resp, nil
+}
+
+// ChatFunc makes a [Chatter] of a function, for tests and custom fallbacks.
+type ChatFunc func(context.Context, ChatRequest) (*ChatResponse, error)
+
+// Chat calls f.
+func (f ChatFunc) Chat(ctx context.Context, req ChatRequest) (*ChatResponse, error) {
+	return f(ctx, req)
+}
+
+// ChatStream calls f when it is ranged over, and yields each choice as one chunk.
+func (f ChatFunc) ChatStream(ctx context.Context, req ChatRequest) iter.Seq2[Chunk, error] {
+	return func(yield func(Chunk, error) bool) {
+		resp, err := f(ctx, req)
+		if err != nil {
+			yield(Chunk{}, err)
+			return
+		}
+		for _, c := range resp.chunks() {
+			if !yield(c, nil) {
+				return
+			}
+		}
+	}
+}

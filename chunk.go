@@ -1,0 +1,161 @@
+package seawall
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/seawall-go/seawall/internal/dialect"
+)
+
+// Chunk is a piece of a streamed answer. The caller owns it.
+type Chunk struct {
+	// Index says which choice the chunk extends.
+	Index                                  int
+	Text, Reasoning, Refusal, FinishReason string
+	ToolCalls                              []ToolCallDelta
+	// ID and Model are those of the response, once the provider has sent them.
+	ID, Model string
+	// Usage is set on the last chunk, if the provider reported it.
+	Usage *Usage
+	// Meta is set on the first chunk, and on the first after a Reset.
+	Meta *Meta
+	// Reset says to drop everything so far: the answer starts again. It comes in
+	// a chunk of its own, and only with CallOptions.Restart.
+	Reset bool
+
+	echo echo
+}
+
+// ToolCallDelta extends a tool call. Whatever the provider sent, Index counts
+// from zero within the choice, and each string is to be appended to its field.
+type ToolCallDelta struct {
+	Index               int
+	ID, Name, Arguments string
+}
+
+func newChunk(d dialect.Delta, origin string) Chunk {
+	c := Chunk{Index: d.Index, Text: d.Text, Reasoning: d.Reasoning, Refusal: d.Refusal, FinishReason: d.FinishReason}
+	for _, t := range d.ToolCalls {
+		c.ToolCalls = append(c.ToolCalls, ToolCallDelta(t))
+	}
+	if d.Echo != nil {
+		c.echo = echo{d.Echo, origin}
+	}
+	return c
+}
+
+// chunks returns r as a stream would have delivered it.
+func (r *ChatResponse) chunks() []Chunk {
+	if r == nil {
+		return nil
+	}
+	out := make([]Chunk, max(len(r.Choices), 1))
+	for i, choice := range r.Choices {
+		m := choice.Message
+		out[i] = Chunk{
+			Index: i, Text: m.Content, Reasoning: m.Reasoning, Refusal: m.Refusal,
+			FinishReason: choice.FinishReason, ID: r.ID, Model: r.Model, echo: m.echo,
+		}
+		for j, t := range m.ToolCalls {
+			out[i].ToolCalls = append(out[i].ToolCalls, ToolCallDelta{j, t.ID, t.Name, t.Arguments})
+		}
+	}
+	out[0].Meta = new(r.Meta)
+	if r.Usage != (Usage{}) {
+		out[len(out)-1].Usage = new(r.Usage)
+	}
+	return out
+}
+
+// An Accumulator builds a response from the chunks of a stream. The zero value
+// is ready to use. It is not safe for concurrent use.
+type Accumulator struct {
+	head    ChatResponse
+	choices map[int]*choiceBuilder
+}
+
+// Add adds c, after dropping everything so far if c.Reset is set.
+func (a *Accumulator) Add(c Chunk) {
+	if c.Reset {
+		*a = Accumulator{}
+	}
+	if c.ID != "" {
+		a.head.ID = c.ID
+	}
+	if c.Model != "" {
+		a.head.Model = c.Model
+	}
+	if c.Usage != nil {
+		a.head.Usage = *c.Usage
+	}
+	if c.Meta != nil {
+		a.head.Meta = *c.Meta
+	}
+	b := builderAt(&a.choices, c.Index)
+	b.text = append(b.text, c.Text...)
+	b.reasoning = append(b.reasoning, c.Reasoning...)
+	b.refusal = append(b.refusal, c.Refusal...)
+	b.addTools(c)
+}
+
+// Response returns the answer so far, which later calls to Add do not change.
+// It is whole only if the stream ended without an error.
+func (a *Accumulator) Response() *ChatResponse {
+	r := a.head
+	for _, i := range slices.Sorted(maps.Keys(a.choices)) {
+		b := a.choices[i]
+		r.Choices = append(r.Choices, b.choice(string(b.text), string(b.reasoning), string(b.refusal)))
+	}
+	return &r
+}
+
+type choiceBuilder struct {
+	text, reasoning, refusal []byte
+	finish                   string
+	calls                    map[int]*toolCallBuilder
+	echo                     echo
+}
+
+type toolCallBuilder struct {
+	id, name  string
+	arguments []byte
+}
+
+func builderAt[B any](m *map[int]*B, i int) *B {
+	if *m == nil {
+		*m = make(map[int]*B)
+	}
+	b := (*m)[i]
+	if b == nil {
+		b = new(B)
+		(*m)[i] = b
+	}
+	return b
+}
+
+// addTools adds all of c but its texts.
+func (b *choiceBuilder) addTools(c Chunk) {
+	if c.FinishReason != "" {
+		b.finish = c.FinishReason
+	}
+	if c.echo.Echo != nil {
+		b.echo = c.echo
+	}
+	for _, d := range c.ToolCalls {
+		t := builderAt(&b.calls, d.Index)
+		t.id += d.ID
+		t.name += d.Name
+		t.arguments = append(t.arguments, d.Arguments...)
+	}
+}
+
+func (b *choiceBuilder) choice(text, reasoning, refusal string) Choice {
+	m := Message{Role: "assistant", Content: text, Reasoning: reasoning, Refusal: refusal, echo: b.echo}
+	if len(b.calls) > 0 {
+		for _, i := range slices.Sorted(maps.Keys(b.calls)) {
+			t := b.calls[i]
+			m.ToolCalls = append(m.ToolCalls, ToolCall{t.id, t.name, string(t.arguments)})
+		}
+	}
+	return Choice{Message: m, FinishReason: b.finish}
+}

@@ -1,0 +1,112 @@
+package seawall
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/sse"
+)
+
+// A Verdict says what a provider's error means; see [WithClassifier].
+type Verdict struct {
+	// Kind is one of the package's kinds of error. ErrServer counts against the
+	// breaker, and ErrRateLimited with Retry pauses the model's other callers.
+	Kind error
+	// Retry says that the same request may succeed later, and RetryAfter how much
+	// later at the least.
+	Retry      bool
+	RetryAfter time.Duration
+}
+
+var providerKinds = [...]struct {
+	kind   error
+	advice string
+}{
+	dialect.Server:         {ErrServer, ""},
+	dialect.Auth:           {ErrAuth, "check the API key; with WithBaseURL it must be given by WithAPIKey"},
+	dialect.QuotaExhausted: {ErrQuotaExhausted, "add credit or raise the account's limit"},
+	dialect.RateLimited:    {ErrRateLimited, ""},
+	dialect.ContextLength:  {ErrContextLength, "shorten the input or use a larger model"},
+	dialect.ContentFilter:  {ErrContentFilter, ""},
+	dialect.BadRequest:     {ErrBadRequest, ""},
+}
+
+// classify turns whatever ended an attempt into a failure.
+func (a *attempt) classify(err error) *failure {
+	if reported, ok := errors.AsType[*dialect.Failure](err); ok {
+		return a.providerFailure(reported)
+	}
+	f, ours := errors.AsType[*failure](err)
+	switch {
+	case f == errFinished:
+		return f
+	case a.ctx.Err() != nil:
+		// Whatever the transport made of it, the real cause is the context's.
+		a.aborted = a.call.ctx.Err() != nil
+		return ended(a.ctx)
+	case ours:
+		return f
+	case errors.Is(err, sse.ErrTooLarge):
+		return tooLarge(a.call.client.cfg.maxReply)
+	case errors.Is(err, dialect.ErrIncomplete):
+		return &failure{kind: ErrInterrupted, cause: err, retry: true, broken: true}
+	case errors.Is(err, dialect.ErrGarbled):
+		return &failure{kind: ErrProtocol, cause: err, retry: true, broken: true}
+	}
+	return &failure{kind: ErrProtocol, cause: err}
+}
+
+func (a *attempt) providerFailure(reported *dialect.Failure) *failure {
+	status, header := a.reply.StatusCode, a.reply.Header
+	kind, retry := dialect.Classify(reported, status, header)
+	v := Verdict{providerKinds[kind].kind, retry, dialect.Wait(reported, header, kind == dialect.RateLimited)}
+
+	hide := redactor(a.request)
+	api := &APIError{
+		StatusCode: status, Code: hide.Replace(reported.Code), Type: hide.Replace(reported.Type),
+		Message: hide.Replace(reported.Message), Header: header.Clone(), Body: []byte(hide.Replace(string(reported.Body))),
+	}
+	if api.Message == "" && status >= http.StatusBadRequest {
+		api.Message = http.StatusText(status)
+	}
+	for _, values := range api.Header {
+		for i := range values {
+			values[i] = hide.Replace(values[i])
+		}
+	}
+
+	advice := providerKinds[kind].advice
+	if review := a.call.client.cfg.classifier; review != nil {
+		v = review(api, v)
+		if v.Kind = cmp.Or(v.Kind, providerKinds[kind].kind); !errors.Is(v.Kind, providerKinds[kind].kind) {
+			advice = ""
+		}
+	}
+	if status == http.StatusNotFound {
+		advice = "check the model's name, and that the base URL is the API's, which usually ends in /v1"
+	}
+	return &failure{kind: v.Kind, cause: api, advice: advice, retry: v.Retry, wait: max(v.RetryAfter, 0), broken: errors.Is(v.Kind, ErrServer)}
+}
+
+// connectionFailure describes an error from the transport.
+func (a *attempt) connectionFailure(err error) *failure {
+	f := &failure{kind: ErrConnection, cause: redactedError{err, redactor(a.request).Replace(err.Error())}, retry: true, broken: true}
+	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
+		f.also = ErrTimeout
+		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" || a.watchdog.connecting() {
+			f.also = ErrConnectTimeout
+		}
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		f.retry, f.advice = false, "check the host name, or give WithHTTPTransport a transport that trusts the certificate"
+	}
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		f.retry, f.advice = false, "the server does not speak TLS; try http:// in the base URL"
+	}
+	return f
+}

@@ -1,0 +1,166 @@
+package seawall
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/waitq"
+)
+
+// Concurrency bounds the requests in flight, over all of a client's models. A
+// stream holds its slot until it ends; a call that is backing off or waiting
+// for quota holds none.
+//
+// Calls wait by priority and then by arrival. One that could no longer be
+// answered before its deadline is refused with [ErrOverloaded]. While more come
+// than can be served in time, the newest go first, so that those that succeed are
+// fast; calls without a deadline still get their turns.
+type Concurrency struct {
+	// Limit is the number of slots. The default is 50, and [Off] means no limit.
+	Limit int
+	// Queue is how many calls may wait for a slot, and how many for each model's
+	// quota; past that a call fails at once. The default is 10,000. With Off no call
+	// waits.
+	Queue int
+	// Adaptive moves the limit, from Limit, to about one and a half times what the
+	// provider serves at once, between Min and Max. The defaults are 2 and 2,000.
+	Adaptive bool
+	Min, Max int
+}
+
+func (c *Concurrency) resolve() error {
+	limit, least, most := 50, 2, max(2000, c.Limit, c.Min)
+	if c.Adaptive && c.Max > 0 {
+		limit, least = min(limit, c.Max), min(least, c.Max)
+	}
+	if c.Adaptive {
+		limit = max(limit, c.Min)
+	}
+	if c.Limit > 0 {
+		least = min(least, c.Limit)
+	}
+	err := errors.Join(
+		setting("Concurrency.Limit", &c.Limit, limit),
+		setting("Concurrency.Queue", &c.Queue, 10_000),
+		setting("Concurrency.Min", &c.Min, least),
+		setting("Concurrency.Max", &c.Max, most),
+	)
+	c.Min, c.Max = max(c.Min, 1), min(unlimited(c.Max), math.MaxInt32)
+	if err == nil && c.Adaptive && (c.Limit < c.Min || c.Limit > c.Max) {
+		return fmt.Errorf("Concurrency.Limit is %d; with Adaptive it must be between Concurrency.Min (%d) and Concurrency.Max (%d)", c.Limit, c.Min, c.Max)
+	}
+	return err
+}
+
+// most returns the number of connections that are worth keeping.
+func (c Concurrency) most() int {
+	if c.Adaptive || c.Limit == Off {
+		return c.Max
+	}
+	return c.Limit
+}
+
+// slots is a semaphore whose size can change, behind the wait queue.
+type slots struct {
+	queue waitq.Queue
+
+	mu    sync.Mutex
+	limit int
+	used  int
+	tuner *tuner // nil unless adaptive
+}
+
+// slot is one request's place.
+type slot struct {
+	held  bool
+	round *round // the tuner's round that it is a sample of, if any
+	load  int    // the slots in use when it was taken, itself included
+}
+
+func newSlots(c Concurrency) *slots {
+	s := &slots{limit: c.Limit, queue: waitq.Queue{Max: max(c.Queue, 0), Shed: true}}
+	if c.Adaptive {
+		s.tuner = newTuner(c)
+	}
+	return s
+}
+
+// take fills in a free slot if there is one.
+func (s *slots) take(into *slot) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	limit := unlimited(s.limit)
+	if s.tuner != nil {
+		limit = s.tuner.allowed()
+	}
+	if s.used >= limit {
+		return false
+	}
+	s.used++
+	*into = slot{held: true, load: s.used}
+	if s.tuner != nil {
+		into.round = s.tuner.enlist(s.used, s.queue.Len() > 1)
+	}
+	return true
+}
+
+func (s *slots) release(held *slot) {
+	if !held.held {
+		return
+	}
+	s.mu.Lock()
+	s.used--
+	if held.round != nil {
+		held.round.members-- // nothing was sent, so it is no sample
+	}
+	*held = slot{}
+	s.mu.Unlock()
+	s.queue.Wake()
+}
+
+func (s *slots) status() (limit, used int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.limit, s.used
+}
+
+func (a *attempt) profile() *profile {
+	if a.call.info.Stream {
+		return &a.call.model.profiles[1]
+	}
+	return &a.call.model.profiles[0]
+}
+
+// reportLoad tells the tuner what a shows of the provider's load.
+func (a *attempt) reportLoad(sign sign) {
+	k, s := a.call, a.call.client.slots
+	if s.tuner == nil {
+		return
+	}
+	x := sample{sign: sign, profile: a.profile(), load: float64(a.slot.load), seconds: a.latency.Seconds()}
+	if !k.info.Stream {
+		x.tokens = float64(a.usage.CompletionTokens)
+	}
+	s.mu.Lock()
+	s.tuner.report(a.slot.round, x)
+	a.slot.round = nil
+	e := LimitEvent{From: s.limit, To: s.tuner.limit}
+	s.limit = e.To
+	s.mu.Unlock()
+	if e.From != e.To {
+		s.queue.Wake()
+		notify(k.ctx, k.client.cfg.observers, onLimit, e)
+	}
+}
+
+// noteTail records how long a stream held its slot after its first output.
+func (s *slots) noteTail(p *profile, tail time.Duration) {
+	if s.tuner != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		p.addTail(tail.Seconds())
+	}
+}

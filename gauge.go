@@ -1,0 +1,163 @@
+package seawall
+
+import (
+	"math"
+	"sort"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/dialect"
+)
+
+// maxSpends bounds a gauge's memory of what was sent.
+const maxSpends = 1 << 15
+
+// A gauge follows one of a provider's quotas from its rate-limit headers.
+//
+// Headers give what remained when a request arrived, and the time until all is
+// back, but not the kind of window. The room now is what remained, less what has
+// been sent since, plus what has come back. In a sliding window each charge comes
+// back one window after it was made, and in a fixed one all come back at the
+// reset; the gauge assumes the later of the two. A bucket refills steadily, and
+// gives itself away by a reset that is in proportion to what is missing.
+type gauge struct {
+	spends []spend // oldest first
+	total  int64
+
+	known   bool
+	reading dialect.Window
+	number  int64     // of the request whose reply gave the reading
+	asOf    time.Time // when that was sent
+	through int64     // total, up to and including it
+	heard   time.Time
+
+	window time.Duration // the longest reset since the quota was last full
+	floor  int64         // total at that time: earlier charges cannot come back
+
+	perUnit          float64 // nanoseconds of reset for each missing unit
+	fewest, most     int64   // the range of missing units over which that has held
+	refillsGradually bool
+}
+
+type spend struct {
+	at            time.Time
+	number        int64
+	before, total int64 // running sums without and with it
+}
+
+// usable leaves out the -1 and 0 that some providers send for "unknown".
+func usable(w dialect.Window) bool { return w.Remaining >= 0 && w.Reset > 0 && w.Limit != 0 }
+
+func (g *gauge) spend(now time.Time, number, n int64) {
+	// A reply may take minutes, and its reading needs the window before it.
+	keep := now.Add(-g.window - 2*time.Minute)
+	for len(g.spends) > 0 && (len(g.spends) >= maxSpends || g.spends[0].at.Before(keep)) {
+		g.spends = g.spends[1:]
+	}
+	g.spends = append(g.spends, spend{now, number, g.total, g.total + n})
+	g.total += n
+}
+
+// search returns the index of the first spend that satisfies f.
+func (g *gauge) search(f func(spend) bool) int {
+	return sort.Search(len(g.spends), func(i int) bool { return f(g.spends[i]) })
+}
+
+func (g *gauge) find(number int64) (int, bool) {
+	i := g.search(func(s spend) bool { return s.number >= number })
+	return i, i < len(g.spends) && g.spends[i].number == number
+}
+
+func (g *gauge) observe(now time.Time, number int64, w dialect.Window) {
+	i, ok := g.find(number)
+	if !ok || number < g.number {
+		return // a later request has been answered already
+	}
+	if !usable(w) {
+		g.known, g.number = false, number
+		return
+	}
+	s := g.spends[i]
+	if !g.known {
+		g.window, g.floor = 0, 0
+	} else if !s.at.Before(g.asOf.Add(g.reading.Reset)) {
+		g.window, g.floor = 0, g.through
+	}
+	g.window = max(g.window, w.Reset)
+	g.known, g.reading, g.number, g.asOf, g.through, g.heard = true, w, number, s.at, s.total, now
+
+	if missing := w.Limit - w.Remaining; missing > 0 {
+		if perUnit := float64(w.Reset) / float64(missing); math.Abs(perUnit-g.perUnit) > g.perUnit/10 {
+			g.perUnit, g.fewest, g.most = perUnit, missing, missing
+		}
+		g.fewest, g.most = min(g.fewest, missing), max(g.most, missing)
+	}
+	g.refillsGradually = g.most > 0 && g.most >= 2*g.fewest
+}
+
+// refused records a 429 for a request of n units, which the provider said would
+// fit after asked.
+func (g *gauge) refused(now time.Time, number, n int64, w dialect.Window, asked time.Duration) {
+	if i, ok := g.find(number); ok {
+		// It took nothing, so nothing of it will come back.
+		g.total -= n
+		g.spends[i].total -= n
+		for j := i + 1; j < len(g.spends); j++ {
+			g.spends[j].before -= n
+			g.spends[j].total -= n
+		}
+		if g.number >= number {
+			g.through -= n
+		}
+	}
+	if usable(w) {
+		g.observe(now, number, w)
+	}
+	// If the provider expects room much sooner than the gauge does, it knows better.
+	short := n - g.reading.Remaining
+	if g.known && asked > 0 && short > 0 && g.wait(now, n, forever) > asked+asked/4+slack(g.window) {
+		g.perUnit, g.fewest, g.most, g.refillsGradually = float64(asked)/float64(short), 0, 0, true
+	}
+}
+
+// wait returns how long it is until n units fit. A reading holds for at most
+// maxWait, so that one odd header cannot shut a model off for a day.
+func (g *gauge) wait(now time.Time, n int64, maxWait time.Duration) time.Duration {
+	limit := g.reading.Limit
+	short := n + g.total - g.through - g.reading.Remaining
+	if !g.known || short <= 0 || limit > 0 && n > limit {
+		return 0 // if it can never fit, the provider will say so
+	}
+	at := g.heard.Add(g.reading.Reset) // by then all that the reading counted is back
+	if g.refillsGradually {
+		refill := time.Duration(min(float64(short)*g.perUnit, float64(forever)))
+		at = g.asOf.Add(refill + slack(refill))
+	} else {
+		left := g.search(func(s spend) bool { return s.at.Add(g.window).After(g.asOf) })
+		if left < len(g.spends) {
+			at = earlier(at, g.returnOf(max(g.spends[left].before, g.floor)+short))
+		}
+	}
+	// What was sent since the reading must fit in the limit by itself.
+	if over := g.total + n - limit; limit > 0 && over > g.through {
+		if back := g.returnOf(over); back.After(at) {
+			at = back
+		}
+	}
+	return earlier(at, g.heard.Add(maxWait)).Sub(now)
+}
+
+// returnOf returns when all the charges up to a running sum will have come back.
+func (g *gauge) returnOf(total int64) time.Time {
+	i := g.search(func(s spend) bool { return s.total >= total })
+	if i == len(g.spends) {
+		return g.heard.Add(forever)
+	}
+	return g.spends[i].at.Add(g.window + slack(g.window))
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}

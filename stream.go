@@ -1,0 +1,151 @@
+package seawall
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/seawall-go/seawall/internal/dialect"
+)
+
+// ChatStream returns the answer to req in chunks. Nothing is sent until the
+// sequence is ranged over, and each range is a new call. Leaving the loop frees
+// everything. An error, of type [*Error], is the last element; a stream that ends
+// without one was whole.
+//
+// Until the first chunk, failures are retried as for Chat. After it they are the
+// caller's, unless CallOptions.Restart is set.
+func (c *Client) ChatStream(ctx context.Context, req ChatRequest) iter.Seq2[Chunk, error] {
+	return func(yield func(Chunk, error) bool) {
+		req := req
+		k, err := c.beginChat(ctx, &req, true, acceptStream)
+		if err != nil {
+			yield(Chunk{}, err)
+			return
+		}
+		defer k.abandon()
+		if err := k.stream(yield); !errors.Is(err, errLeft) {
+			if err = k.end(err); err != nil {
+				yield(Chunk{}, err)
+			}
+		}
+	}
+}
+
+// errLeft says that the caller has left its loop.
+var errLeft = errors.New("left")
+
+func (k *call) stream(yield func(Chunk, error) bool) error {
+	a, err := k.openStream()
+	for err == nil {
+		if k.delivered && !yield(Chunk{Reset: true}, nil) {
+			return errLeft
+		}
+		k.firstOutput()
+		err = k.deliver(a, yield)
+		if errors.Is(err, errLeft) {
+			return err
+		}
+		if a.finish(err); err == nil {
+			return nil
+		}
+		if !k.options.Restart || a.aborted {
+			return a.failed
+		}
+		if err = k.pause(a); err == nil {
+			a, err = k.run()
+		}
+	}
+	return err
+}
+
+// openStream asks for usage, and asks again without if that is what the provider
+// objects to.
+func (k *call) openStream() (*attempt, error) {
+	_, given := k.info.Request.Extra["stream_options"]
+	usage := !given && !k.model.refusesUsage.Load()
+	if err := k.setChatBody(usage); err != nil {
+		return nil, err
+	}
+	a, err := k.run()
+	api, _ := errors.AsType[*APIError](err)
+	if !usage || api == nil || !errors.Is(err, ErrBadRequest) || !dialect.RejectsStreamOptions(api.Message) {
+		return a, err
+	}
+	k.tries--
+	if err := k.setChatBody(false); err != nil {
+		return nil, err
+	}
+	if a, err = k.run(); err == nil {
+		k.model.refusesUsage.Store(true)
+	}
+	return a, err
+}
+
+func (k *call) firstOutput() {
+	if !k.delivered {
+		k.delivered = true
+		notify(k.ctx, k.client.cfg.observers, onFirstToken, FirstTokenEvent{k.info, time.Since(k.start)})
+	}
+}
+
+// acceptStream leaves in a.result the *events, at the first output, or a whole
+// *ChatResponse if the server did not stream.
+func acceptStream(a *attempt) error {
+	k := a.call
+	req := k.info.Request
+	chat := &dialect.ChatStream{Choices: req.count("n", req.N), Limit: k.client.cfg.maxReply}
+	e := newEvents(a, a, chat)
+	if ok, err := e.isStream(); err != nil {
+		return err
+	} else if !ok {
+		return a.acceptCompletion(e.src)
+	}
+	a.result = e
+	for len(chat.Deltas) == 0 && !e.ended {
+		if err := e.next(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// deliver yields the chunks of an accepted attempt.
+func (k *call) deliver(a *attempt, yield func(Chunk, error) bool) error {
+	if resp, ok := a.result.(*ChatResponse); ok {
+		resp.Meta = k.meta()
+		for _, c := range resp.chunks() {
+			if !yield(c, nil) {
+				return errLeft
+			}
+		}
+		return nil
+	}
+
+	e := a.result.(*events)
+	chat := e.stream.(*dialect.ChatStream)
+	meta := new(k.meta())
+	emit := func(c Chunk) bool {
+		c.ID, c.Model, c.Meta, meta = chat.ID, chat.Model, meta, nil
+		return yield(c, nil)
+	}
+	for {
+		for _, d := range chat.Deltas {
+			if !emit(newChunk(d, k.client.cfg.origin)) {
+				return errLeft
+			}
+		}
+		if e.ended {
+			break
+		}
+		if err := e.next(); err != nil {
+			return err
+		}
+	}
+	a.finish(nil)
+	if a.usage != (Usage{}) {
+		emit(Chunk{Usage: new(a.usage)}) // the answer is whole, whether or not the caller stays
+	}
+	return nil
+}
