@@ -18,7 +18,7 @@ type TokenBucket struct{ keyed }
 // Errors match [ErrInvalid].
 func NewTokenBucket(r Rate, opts ...Option) (*TokenBucket, error) {
 	l := new(TokenBucket)
-	if err := l.initBucket(config{Rate: r, burst: r.N}, opts); err != nil {
+	if err := l.initBucket(config{rate: r, burst: r.N}, opts); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -34,7 +34,7 @@ type LeakyBucket struct{ keyed }
 // than b permits have yet to drain. The default is 1. Errors match [ErrInvalid].
 func NewLeakyBucket(r Rate, opts ...Option) (*LeakyBucket, error) {
 	l := &LeakyBucket{keyed{paced: true}}
-	if err := l.initBucket(config{Rate: r, burst: 1}, opts); err != nil {
+	if err := l.initBucket(config{rate: r, burst: 1}, opts); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -45,7 +45,7 @@ func (k *keyed) initBucket(defaults config, opts []Option) error {
 	if err != nil {
 		return err
 	}
-	full := rate.Limit(float64(c.N) / c.Per.Seconds())
+	full := rate.Limit(float64(c.rate.N) / c.rate.Per.Seconds())
 	k.init(c, c.burst, func() meter {
 		return &bucket{tokens: rate.NewLimiter(full, 0), full: full, speed: full, burst: c.burst}
 	})

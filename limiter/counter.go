@@ -12,7 +12,7 @@ type FixedWindow struct{ keyed }
 
 // NewFixedWindow returns a FixedWindow. Errors match [ErrInvalid].
 func NewFixedWindow(r Rate, opts ...Option) (*FixedWindow, error) {
-	c, err := configure(config{Rate: r}, opts)
+	c, err := configure(config{rate: r}, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +29,7 @@ type SlidingCounter struct{ keyed }
 
 // NewSlidingCounter returns a SlidingCounter. Errors match [ErrInvalid].
 func NewSlidingCounter(r Rate, opts ...Option) (*SlidingCounter, error) {
-	c, err := configure(config{Rate: r}, opts)
+	c, err := configure(config{rate: r}, opts)
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,7 @@ func (k *keyed) init(c config, capacity int, newMeter func() meter) {
 	k.config, k.capacity, k.newMeter, k.share = c, capacity, newMeter, 1
 	// Fixed windows start on the clock's own minutes and hours, as providers' do.
 	now := time.Now()
-	k.epoch = now.Add(-time.Duration(now.UnixNano()) % c.Per)
+	k.epoch = now.Add(-time.Duration(now.UnixNano()) % c.rate.Per)
 	k.keys.init()
 }
 
@@ -60,7 +60,7 @@ func (k *keyed) now() time.Duration { return time.Since(k.epoch) }
 // largest returns the size of the largest request that can ever be admitted.
 func (k *keyed) largest() int {
 	if k.paced {
-		return max(k.N, k.capacity)
+		return max(k.rate.N, k.capacity)
 	}
 	return k.capacity
 }
@@ -83,7 +83,7 @@ func (k *keyed) Allow(_ context.Context, r Request) (Decision, error) {
 	now := k.now()
 	e := k.entry(id, now)
 	if e == nil {
-		wait := k.keys.nextExpiry() - now
+		wait := k.keys.first().expires - now
 		return Decision{Limit: limit, RetryAfter: wait, ResetAfter: wait}, nil
 	}
 	level := e.level(now)
@@ -97,7 +97,9 @@ func (k *keyed) Allow(_ context.Context, r Request) (Decision, error) {
 	}
 	d := Decision{Limit: scale(limit, share)}
 	room := scale(k.capacity, share)
-	if k.fits(level, need, room, e, now) {
+	// A warm key at rest takes any request, or a rate that has been steered down
+	// would shut the large ones out.
+	if need <= room-level || level == 0 && k.warm(e, now) {
 		d.Allowed, d.Receipt = true, e.add(now, k.nextStamp(now), n)
 		level += min(n, math.MaxInt-level)
 	} else {
@@ -107,12 +109,6 @@ func (k *keyed) Allow(_ context.Context, r Request) (Decision, error) {
 	d.ResetAfter = e.until(now, 0)
 	k.keys.expireAt(e, k.expiry(e, now+d.ResetAfter))
 	return d, nil
-}
-
-// fits reports whether need permits fit on top of level. A warm key at rest takes
-// any request, or a rate that has been steered down would shut large ones out.
-func (k *keyed) fits(level, need, room int, e *entry, now time.Duration) bool {
-	return need <= room-level || level == 0 && k.warm(e, now)
 }
 
 // Settle replaces the charge that d recorded for r by used; see [Settler]. It
@@ -179,13 +175,20 @@ func (k *keyed) Keys() int {
 // entry returns the key's entry, a new one if need be, or nil if there is no
 // room for one.
 func (k *keyed) entry(id uint64, now time.Duration) *entry {
-	e := k.keys.find(id, now)
 	// Dropping two keys a call outpaces adding one, and keeps every call short.
 	k.keys.sweep(now, 2)
-	if e == nil && k.keys.len() < k.maxKeys {
-		e = &entry{meter: k.newMeter(), born: now}
-		k.keys.insert(id, e, now)
+	if e := k.keys.find(id, now); e != nil {
+		return e
 	}
+	if k.keys.len() >= k.maxKeys {
+		first := k.keys.first()
+		if first.expires > now {
+			return nil
+		}
+		k.keys.remove(first)
+	}
+	e := &entry{meter: k.newMeter(), born: now}
+	k.keys.insert(id, e, now)
 	return e
 }
 

@@ -35,7 +35,7 @@ func WithBuckets(n int) Option { return func(c *config) { c.buckets = n } }
 func WithWarmUp(d time.Duration) Option { return func(c *config) { c.warmUp = d } }
 
 type config struct {
-	Rate
+	rate                    Rate
 	maxKeys, burst, buckets int
 	warmUp                  time.Duration
 }
@@ -43,8 +43,8 @@ type config struct {
 // configure applies opts. A zero burst or buckets in defaults says that the
 // algorithm has no such setting.
 func configure(defaults config, opts []Option) (config, error) {
-	c := config{Rate: defaults.Rate}
-	if err := c.Validate(); err != nil {
+	c := config{rate: defaults.rate}
+	if err := c.rate.Validate(); err != nil {
 		return c, err
 	}
 	for _, o := range opts {

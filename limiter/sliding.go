@@ -12,7 +12,7 @@ type SlidingLog struct{ keyed }
 
 // NewSlidingLog returns a SlidingLog. Errors match [ErrInvalid].
 func NewSlidingLog(r Rate, opts ...Option) (*SlidingLog, error) {
-	c, err := configure(config{Rate: r}, opts)
+	c, err := configure(config{rate: r}, opts)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ type SlidingWindow struct{ keyed }
 // NewSlidingWindow returns a SlidingWindow; see also [WithBuckets]. Errors match
 // [ErrInvalid].
 func NewSlidingWindow(r Rate, opts ...Option) (*SlidingWindow, error) {
-	c, err := configure(config{Rate: r, buckets: defaultBuckets}, opts)
+	c, err := configure(config{rate: r, buckets: defaultBuckets}, opts)
 	if err != nil {
 		return nil, err
 	}

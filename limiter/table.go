@@ -22,6 +22,9 @@ type entry struct {
 	id            uint64
 	index         int // in table.order
 	born, expires time.Duration
+	// due is what table.order sorts by. It may lag behind expires, which spares a
+	// busy key a trip down the heap on every decision.
+	due time.Duration
 }
 
 func (t *table) init() {
@@ -34,7 +37,7 @@ func (t *table) len() int { return len(t.order) }
 
 func (t *table) find(id uint64, now time.Duration) *entry {
 	e := t.entries[id]
-	if e != nil && e.expires < now {
+	if e != nil && e.expires <= now {
 		t.remove(e)
 		return nil
 	}
@@ -42,7 +45,7 @@ func (t *table) find(id uint64, now time.Duration) *entry {
 }
 
 func (t *table) insert(id uint64, e *entry, expires time.Duration) {
-	e.id, e.expires = id, expires
+	e.id, e.expires, e.due = id, expires, expires
 	t.entries[id] = e
 	heap.Push(&t.order, e)
 }
@@ -53,26 +56,40 @@ func (t *table) remove(e *entry) {
 }
 
 func (t *table) expireAt(e *entry, at time.Duration) {
-	if at != e.expires {
-		e.expires = at
-		heap.Fix(&t.order, e.index)
+	e.expires = at
+	if at < e.due {
+		t.reorder(e)
 	}
 }
 
-// sweep forgets up to n expired keys.
+func (t *table) reorder(e *entry) {
+	e.due = e.expires
+	heap.Fix(&t.order, e.index)
+}
+
+// sweep looks at up to n keys that are due, and forgets those that have expired.
 func (t *table) sweep(now time.Duration, n int) {
-	for ; n > 0 && len(t.order) > 0 && t.order[0].expires < now; n-- {
-		t.remove(t.order[0])
+	for ; n > 0 && len(t.order) > 0 && t.order[0].due <= now; n-- {
+		if e := t.order[0]; e.expires <= now {
+			t.remove(e)
+		} else {
+			t.reorder(e)
+		}
 	}
 }
 
-// nextExpiry returns when a table that is not empty can next forget a key.
-func (t *table) nextExpiry() time.Duration { return t.order[0].expires + 1 }
+// first returns the key that expires first. The table must not be empty.
+func (t *table) first() *entry {
+	for t.order[0].due < t.order[0].expires {
+		t.reorder(t.order[0])
+	}
+	return t.order[0]
+}
 
 type byExpiry []*entry
 
 func (h *byExpiry) Len() int           { return len(*h) }
-func (h *byExpiry) Less(i, j int) bool { return (*h)[i].expires < (*h)[j].expires }
+func (h *byExpiry) Less(i, j int) bool { return (*h)[i].due < (*h)[j].due }
 
 func (h *byExpiry) Swap(i, j int) {
 	s := *h
