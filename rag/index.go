@@ -1,0 +1,170 @@
+package rag
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/rag/internal/ingest"
+	"github.com/seawall-go/seawall/rag/internal/terms"
+)
+
+// An Embedder turns texts into vectors. A [*seawall.Client] is one. It must be
+// safe for concurrent use.
+type Embedder = interface {
+	Embed(context.Context, seawall.EmbedRequest) (*seawall.EmbedResponse, error)
+}
+
+// IndexOptions say how documents are split and searched. The zero value is
+// keyword search alone.
+type IndexOptions struct {
+	// Embedder adds vector search, fused with the keywords.
+	Embedder Embedder
+
+	// EmbedModel is the model asked for. It is stored with the vectors, so that
+	// another model's are never compared with them. If it is empty the embedder
+	// chooses, and the name in its replies is stored.
+	EmbedModel string
+
+	// Dimensions asks for shorter vectors, from models that offer them.
+	Dimensions int
+
+	// EmbedBatch is the most passages in one request. Default 32.
+	EmbedBatch int
+
+	// MinSimilarity is the cosine below which a vector is not a match. Default
+	// 0.25; seawall.Off always takes the nearest. Models differ: set it just
+	// above what unrelated texts score on yours, or NoMatch never happens.
+	MinSimilarity float64
+
+	// PassageSize is the longest passage, in bytes of UTF-8. The default, 1,200,
+	// is about 200 English words or 400 Chinese characters. seawall.Off keeps
+	// each document whole, for text that is already split.
+	PassageSize int
+}
+
+// An Index is a [Retriever] that keeps its documents in memory. It searches
+// English, Chinese and mixed text by BM25, ignoring case, accents and full-width
+// forms, and with an embedder also by exact vector search.
+//
+// Its methods are safe for concurrent use. A search never waits for a write, and
+// sees each document wholly as it was before it or after.
+type Index struct {
+	opts   ingest.Options
+	state  atomic.Pointer[snapshot]
+	writer chan struct{} // held while the next snapshot is built
+	saving sync.Mutex    // keeps an older snapshot from overwriting a newer
+	guards [2]guard      // keywords, vectors
+}
+
+// NewIndex returns an empty index.
+func NewIndex(o IndexOptions) (*Index, error) {
+	opts, err := ingest.Options(o).Resolve()
+	if err != nil {
+		return nil, err
+	}
+	x := &Index{opts: opts, writer: make(chan struct{}, 1)}
+	x.state.Store(new(snapshot))
+	return x, nil
+}
+
+// Add splits docs into passages and indexes them. Each replaces any earlier
+// document with its ID; one with no title or text only removes it. Passages that
+// the earlier one had are not embedded again, so adding everything at each start
+// costs only what changed.
+//
+// If any document is invalid, Add returns [ErrInvalid] and changes nothing.
+// Otherwise they are stored a few hundred passages at a time, so after another
+// error some may be in, each whole, and calling Add again does the rest.
+func (x *Index) Add(ctx context.Context, docs ...Document) error {
+	groups, err := ingest.Groups(x.opts, docs)
+	if err != nil {
+		return err
+	}
+	var analyzer terms.Analyzer
+	for group := range groups {
+		before := x.state.Load()
+		ids := make([]string, len(group))
+		var old []ingest.Document
+		for i, d := range group {
+			ids[i] = d.ID
+			if _, e := before.find(d.ID); e != nil {
+				old = append(old, e.Document)
+			}
+		}
+		space, err := x.opts.Embed(ctx, group, old)
+		if err != nil {
+			return err
+		}
+		added := newSegment(group, &analyzer)
+		if err := x.update(ctx, space, ids, added); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Delete removes the documents with these IDs, ignoring any that it lacks.
+func (x *Index) Delete(ctx context.Context, ids ...string) error {
+	return x.update(ctx, ingest.Space{}, ids, new(segment))
+}
+
+// update publishes a snapshot without the documents ids and with added, whose
+// new vectors are in space.
+func (x *Index) update(ctx context.Context, space ingest.Space, ids []string, added *segment) error {
+	select {
+	case x.writer <- struct{}{}:
+		defer func() { <-x.writer }()
+	case <-ctx.Done():
+	}
+	if err := ctx.Err(); err != nil {
+		return fmt.Errorf("rag: updating the index: %w", err)
+	}
+	s := x.state.Load()
+	space, err := s.space.Admit(space)
+	if err != nil {
+		return err
+	}
+	x.state.Store(s.next(space, ids, added))
+	return nil
+}
+
+// IDs returns the ID of every document, sorted.
+func (x *Index) IDs(ctx context.Context) ([]string, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, fmt.Errorf("rag: listing the index: %w", err)
+	}
+	var ids []string
+	for d := range x.state.Load().documents() {
+		ids = append(ids, d.ID)
+	}
+	slices.Sort(ids)
+	return ids, nil
+}
+
+// Retrieve returns the best passages for q. The caller owns them.
+//
+// With an embedder, keywords and vectors are searched at once and merged as by
+// [Fuse]: if embedding the question is late or fails, the keyword hits come back
+// before the deadline, with an error that matches [ErrPartial].
+func (x *Index) Retrieve(ctx context.Context, q Query) ([]Hit, error) {
+	var err error
+	if q.K, err = ingest.CheckQuery(q.Text, q.K); err != nil {
+		return nil, err
+	}
+	s := x.state.Load()
+	if x.opts.Embedder == nil || len(s.parts) == 0 || strings.TrimSpace(q.Text) == "" {
+		return s.keywords(ctx, q)
+	}
+	return fuse(ctx, q, x.guards[:], RetrieverFunc(s.keywords), RetrieverFunc(func(ctx context.Context, q Query) ([]Hit, error) {
+		vector, err := x.opts.EmbedQuestion(ctx, q.Text, s.space)
+		if err != nil {
+			return nil, err
+		}
+		return s.nearest(ctx, q, vector, x.opts.MinSimilarity)
+	}))
+}

@@ -1,0 +1,178 @@
+// Package ingest turns documents into passages and vectors, so that every store
+// accepts the same input and keeps the same passages.
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/seawall-go/seawall"
+)
+
+// Package rag exports and documents these.
+var (
+	ErrInvalid  = errors.New("rag: invalid input")
+	ErrMismatch = errors.New("rag: vectors do not match")
+)
+
+const (
+	maxID       = 1 << 10
+	maxTitle    = 2 << 10
+	maxMetadata = 64 << 10
+	maxText     = 64 << 20
+	maxQuery    = 64 << 10
+
+	// groupSize is about how many passages are embedded and stored together,
+	// and so how much paid work a failure can lose.
+	groupSize = 512
+
+	// DefaultK is the number of hits that a query's zero K stands for.
+	DefaultK = 5
+)
+
+// Options is rag.IndexOptions, field for field, so that one converts to the other.
+type Options struct {
+	Embedder interface {
+		Embed(context.Context, seawall.EmbedRequest) (*seawall.EmbedResponse, error)
+	}
+	EmbedModel    string
+	Dimensions    int
+	EmbedBatch    int
+	MinSimilarity float64
+	PassageSize   int
+}
+
+// Resolve checks o and fills in the defaults.
+func (o Options) Resolve() (Options, error) {
+	switch {
+	case o.Embedder == nil && (o.EmbedModel != "" || o.Dimensions != 0):
+		return o, errors.New("rag: IndexOptions.EmbedModel and Dimensions need an Embedder, such as a *seawall.Client")
+	case o.Dimensions < 0:
+		return o, fmt.Errorf("rag: IndexOptions.Dimensions is %d; use 0 for the model's own", o.Dimensions)
+	case o.EmbedBatch < 0:
+		return o, fmt.Errorf("rag: IndexOptions.EmbedBatch is %d; use 0 for the default", o.EmbedBatch)
+	case o.MinSimilarity != seawall.Off && !(0 <= o.MinSimilarity && o.MinSimilarity <= 1):
+		return o, fmt.Errorf("rag: IndexOptions.MinSimilarity is %v; use 0 to 1, or seawall.Off", o.MinSimilarity)
+	case o.PassageSize < 16 && o.PassageSize != 0 && o.PassageSize != seawall.Off:
+		return o, fmt.Errorf("rag: IndexOptions.PassageSize is %d; use at least 16, 0 for the default, or seawall.Off", o.PassageSize)
+	}
+	o.EmbedBatch = cmp.Or(o.EmbedBatch, 32)
+	o.MinSimilarity = cmp.Or(o.MinSimilarity, 0.25)
+	o.PassageSize = cmp.Or(o.PassageSize, 1200)
+	return o, nil
+}
+
+// Source is rag.Document, field for field.
+type Source = struct {
+	ID, Title, Text string
+	Metadata        map[string]string
+}
+
+// A Document is what a store keeps. One with no passages only displaces its
+// earlier version.
+type Document struct {
+	ID, Title string
+	Metadata  map[string]string
+	Passages  []Passage
+}
+
+// A Passage is the unit that is searched and returned.
+type Passage struct {
+	Text   string
+	Vector []float32 // of length 1, or nil
+}
+
+// Groups checks all of docs, then splits them as the result is ranged over and
+// yields a few hundred passages at a time, always in whole documents. Of those
+// that share an ID only the last is kept.
+func Groups[D ~Source](o Options, docs []D) (iter.Seq[[]Document], error) {
+	last := make(map[string]int, len(docs))
+	for i, d := range docs {
+		if fault := check(Source(d)); fault != "" {
+			return nil, fmt.Errorf("%w: document %d (ID %.60q) %s", ErrInvalid, i+1, Source(d).ID, fault)
+		}
+		last[Source(d).ID] = i
+	}
+	return func(yield func([]Document) bool) {
+		var group []Document
+		size := 0
+		for i, d := range docs {
+			if last[Source(d).ID] != i {
+				continue
+			}
+			doc := o.split(Source(d))
+			group = append(group, doc)
+			if size += max(1, len(doc.Passages)); size >= groupSize || i == len(docs)-1 {
+				if !yield(group) {
+					return
+				}
+				group, size = nil, 0
+			}
+		}
+	}, nil
+}
+
+func (o Options) split(s Source) Document {
+	doc := Document{ID: s.ID, Title: lineEnds.Replace(s.Title)}
+	if len(s.Metadata) > 0 {
+		doc.Metadata = maps.Clone(s.Metadata)
+	}
+	text := cmp.Or(strings.TrimSpace(lineEnds.Replace(s.Text)), strings.TrimSpace(doc.Title))
+	switch {
+	case text == "":
+	case o.PassageSize == seawall.Off:
+		doc.Passages = []Passage{{Text: text}}
+	default:
+		for _, p := range Split(text, o.PassageSize) {
+			doc.Passages = append(doc.Passages, Passage{Text: p})
+		}
+	}
+	return doc
+}
+
+// check returns what is wrong with s and what to do about it, or "".
+func check(s Source) string {
+	metadata := 0
+	for k, v := range s.Metadata {
+		if metadata += len(k) + len(v); !Storable(k) || !Storable(v) {
+			return fmt.Sprintf("has NUL or invalid UTF-8 in its metadata at %.60q; encode binary values as text", k)
+		}
+	}
+	switch {
+	case s.ID == "":
+		return "has no ID; give each a unique one, such as its path"
+	case len(s.ID) > maxID || !Storable(s.ID):
+		return "needs an ID of at most 1 KiB of UTF-8 without NUL"
+	case len(s.Title) > maxTitle:
+		return "has a title over 2 KiB; move it into Text"
+	case metadata > maxMetadata:
+		return "has over 64 KiB of metadata; keep only what filters and sources need"
+	case len(s.Text) > maxText:
+		return "has over 64 MiB of text; divide it into several documents"
+	case !utf8.ValidString(s.Title) || !utf8.ValidString(s.Text):
+		return "is not valid UTF-8; convert it from its encoding first"
+	}
+	return ""
+}
+
+// Storable reports whether s could be an ID, or a key or value of metadata.
+func Storable(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
+
+// CheckQuery checks a query's text and K, and returns how many hits it wants.
+func CheckQuery(text string, k int) (int, error) {
+	switch {
+	case k < 0:
+		return 0, fmt.Errorf("%w: Query.K is %d; use 0 for the default", ErrInvalid, k)
+	case len(text) > maxQuery:
+		return 0, fmt.Errorf("%w: the question is over 64 KiB; shorten it", ErrInvalid)
+	case !utf8.ValidString(text):
+		return 0, fmt.Errorf("%w: the question is not valid UTF-8; convert it from its encoding first", ErrInvalid)
+	}
+	return cmp.Or(k, DefaultK), nil
+}

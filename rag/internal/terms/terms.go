@@ -1,0 +1,163 @@
+// Package terms turns English, Chinese and mixed text into the terms that
+// keyword search matches, the same way for every store.
+//
+// Package pgvector stores these terms, so a change to what [Analyzer.Passage]
+// returns needs a new schema version there. Saved indexes hold only text.
+package terms
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/blevesearch/snowballstem"
+	"github.com/blevesearch/snowballstem/english"
+	"golang.org/x/text/cases"
+	"golang.org/x/text/unicode/norm"
+)
+
+// K1 and B are BM25's customary parameters.
+const (
+	K1 = 1.2
+	B  = 0.75
+)
+
+const (
+	maxWord  = 64      // runes; anything longer is a hash or a blob, which its start identifies
+	maxStems = 1 << 17 // entries in an Analyzer's cache
+)
+
+// An Analyzer remembers the stems it has computed, which is most of the work.
+// The zero value is ready. It is not safe for concurrent use.
+type Analyzer struct {
+	stems  map[string]string
+	counts map[string]int
+}
+
+// Passage returns how often each term occurs in a passage under its title, and
+// the total. The map is valid until the next call.
+//
+// Words are stemmed and stop words dropped. Scripts written without spaces give
+// each character and each adjacent pair, which needs no dictionary.
+func (a *Analyzer) Passage(title, text string) (counts map[string]int, length int) {
+	if a.counts == nil {
+		a.counts = make(map[string]int)
+	}
+	clear(a.counts)
+	add := func(term string) {
+		a.counts[term]++
+		length++
+	}
+	run := func(run string) {
+		prev := -1
+		for i, r := range run {
+			end := i + utf8.RuneLen(r)
+			add(run[i:end])
+			if prev >= 0 {
+				add(run[prev:end])
+			}
+			prev = i
+		}
+	}
+	a.scan(title, add, run)
+	a.scan(text, add, run)
+	return a.counts, length
+}
+
+// scan calls word with each stem in text, and run with each stretch of a script
+// that has no spaces.
+func (a *Analyzer) scan(text string, word, run func(string)) {
+	text = fold(text)
+	start, last := 0, gap
+	for i, r := range text + " " {
+		c := classify(r)
+		if c == last {
+			continue
+		}
+		if r == '\'' && last == spaced {
+			if next, _ := utf8.DecodeRuneInString(text[i+1:]); classify(next) == spaced {
+				continue // don't, customer's
+			}
+		}
+		switch last {
+		case spaced:
+			if stem := a.stem(text[start:i]); stem != "" {
+				word(stem)
+			}
+		case unspaced:
+			run(text[start:i])
+		case gap:
+		}
+		start, last = i, c
+	}
+}
+
+// stem returns "" for a stop word.
+func (a *Analyzer) stem(word string) string {
+	if stem, ok := a.stems[word]; ok {
+		return stem
+	}
+	if stopWords[word] {
+		return ""
+	}
+	if a.stems == nil || len(a.stems) >= maxStems {
+		a.stems = make(map[string]string)
+	}
+	if len(word) > maxWord {
+		runes := []rune(word)
+		word = string(runes[:min(len(runes), maxWord)])
+	}
+	word = strings.Clone(word) // or the cache would pin the whole text
+	env := snowballstem.NewEnv(word)
+	english.Stem(env)
+	a.stems[word] = env.Current()
+	return env.Current()
+}
+
+// fold removes the differences a reader ignores: case, full-width and other
+// compatibility forms, accents, curly apostrophes and invisible characters.
+func fold(s string) string {
+	if strings.IndexFunc(s, func(r rune) bool { return r >= utf8.RuneSelf }) < 0 {
+		return strings.ToLower(s)
+	}
+	s = cases.Fold().String(norm.NFKD.String(strings.ToValidUTF8(s, " ")))
+	return norm.NFC.String(strings.Map(func(r rune) rune {
+		switch {
+		case r < utf8.RuneSelf, isCommonHan(r):
+			return r
+		case r == '’':
+			return '\''
+		case r == '\u200b': // a zero-width space still parts words
+			return ' '
+		case 0x300 <= r && r <= 0x36f, unicode.In(r, unicode.Cf, unicode.Variation_Selector):
+			return -1
+		}
+		return r
+	}, s))
+}
+
+type class int
+
+const (
+	gap class = iota
+	spaced
+	unspaced
+)
+
+func classify(r rune) class {
+	switch {
+	case 'a' <= r && r <= 'z', '0' <= r && r <= '9':
+		return spaced
+	case r < utf8.RuneSelf:
+		return gap
+	case isCommonHan(r), r == 'ー',
+		unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai):
+		return unspaced
+	case unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark):
+		return spaced
+	}
+	return gap
+}
+
+// isCommonHan spares most Chinese text the table look-ups.
+func isCommonHan(r rune) bool { return 0x4e00 <= r && r <= 0x9fff }

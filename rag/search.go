@@ -1,0 +1,211 @@
+package rag
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/rag/internal/terms"
+)
+
+// A tally is one passage's result while a keyword search runs.
+type tally struct{ score, evidence float32 }
+
+var tallies = sync.Pool{New: func() any { return new([]tally) }}
+
+// keywords ranks passages by BM25. Its statistics leave out deleted passages, so
+// scores do not depend on the index's history.
+func (s *snapshot) keywords(ctx context.Context, q Query) ([]Hit, error) {
+	var total, length int
+	for _, p := range s.parts {
+		total += p.live
+		length += p.liveLength
+	}
+	question := terms.Query(q.Text)
+	weights := make([]float32, len(question))
+	for i, t := range question {
+		weights[i] = float32(t.Weight(s.matches(t.Text), total))
+	}
+	const base = terms.K1 * (1 - terms.B)
+	perTerm := float32(terms.K1 * terms.B * float64(total) / float64(max(length, 1)))
+
+	buffer, _ := tallies.Get().(*[]tally)
+	defer tallies.Put(buffer)
+	best := ranking{k: q.K}
+	for i := range s.parts {
+		p := &s.parts[i]
+		*buffer = append((*buffer)[:0], make([]tally, len(p.passages))...)
+		sums := *buffer
+		for j, t := range question {
+			if ctx.Err() != nil {
+				break
+			}
+			for _, at := range p.postings[t.Text] {
+				sum := &sums[at.passage]
+				sum.score += weights[j] * at.count / (at.count + base + perTerm*float32(p.passages[at.passage].length))
+				sum.evidence += t.Evidence
+			}
+		}
+		for n, sum := range sums {
+			if best.wants(sum.score) && sum.evidence >= 1 && p.admits(n, q.Filter) {
+				best.add(candidate{&p.passages[n], sum.score})
+			}
+		}
+	}
+	return best.hits(ctx)
+}
+
+// matches counts the live passages that have term.
+func (s *snapshot) matches(term string) int {
+	count := 0
+	for i := range s.parts {
+		p := &s.parts[i]
+		list := p.postings[term]
+		count += len(list)
+		if p.deleted == nil {
+			continue
+		}
+		for _, at := range list {
+			if !p.has(int(at.passage)) {
+				count--
+			}
+		}
+	}
+	return count
+}
+
+// admits reports whether passage n is live and passes filter.
+func (p *part) admits(n int, filter map[string]string) bool {
+	if len(filter) > 0 {
+		metadata := p.passages[n].doc.Metadata
+		for key, want := range filter {
+			if got, ok := metadata[key]; !ok || got != want {
+				return false
+			}
+		}
+	}
+	return p.has(n)
+}
+
+// scanBlock is how many vectors a worker compares between looks at the context.
+const scanBlock = 2048
+
+// nearest ranks passages by their cosine with vector, comparing every one, on as
+// many cores as there is work for.
+func (s *snapshot) nearest(ctx context.Context, q Query, vector []float32, least float64) ([]Hit, error) {
+	type block struct {
+		*part
+		start int
+	}
+	var blocks []block
+	total := 0
+	for i := range s.parts {
+		total += s.parts[i].live
+		for start := 0; start < len(s.parts[i].passages); start += scanBlock {
+			blocks = append(blocks, block{&s.parts[i], start})
+		}
+	}
+
+	var (
+		next atomic.Int64
+		wg   sync.WaitGroup
+	)
+	rankings := make([]ranking, min(runtime.GOMAXPROCS(0), 1+total/scanBlock))
+	for w := range rankings {
+		wg.Go(func() {
+			best := ranking{k: q.K}
+			for i := next.Add(1) - 1; i < int64(len(blocks)) && ctx.Err() == nil; i = next.Add(1) - 1 {
+				b := blocks[i]
+				for n := b.start; n < min(b.start+scanBlock, len(b.passages)); n++ {
+					if !b.admits(n, q.Filter) {
+						continue
+					}
+					cosine := dot(vector, b.passages[n].Vector)
+					if best.wants(cosine) && (least == seawall.Off || float64(cosine) >= least) {
+						best.add(candidate{&b.passages[n], cosine})
+					}
+				}
+			}
+			rankings[w] = best
+		})
+	}
+	wg.Wait()
+	best := ranking{k: q.K}
+	for _, r := range rankings {
+		best.list = append(best.list, r.list...)
+	}
+	return best.hits(ctx)
+}
+
+// dot keeps several sums, so that each addition need not wait for the last.
+func dot(a, b []float32) float32 {
+	var s0, s1, s2, s3 float32
+	b = b[:len(a)]
+	for ; len(a) >= 8 && len(b) >= 8; a, b = a[8:], b[8:] {
+		s0 += a[0]*b[0] + a[4]*b[4]
+		s1 += a[1]*b[1] + a[5]*b[5]
+		s2 += a[2]*b[2] + a[6]*b[6]
+		s3 += a[3]*b[3] + a[7]*b[7]
+	}
+	for i, x := range a {
+		s0 += x * b[i]
+	}
+	return s0 + s1 + s2 + s3
+}
+
+type candidate struct {
+	*passage
+	score float32
+}
+
+// A ranking keeps the k best candidates. It collects twice that many before it
+// sorts and cuts, after which most are turned away by one comparison.
+type ranking struct {
+	k     int
+	list  []candidate
+	full  bool
+	floor float32 // the kth best score, once full
+}
+
+func (r *ranking) wants(score float32) bool { return !r.full || score >= r.floor }
+
+func (r *ranking) add(c candidate) {
+	if r.list = append(r.list, c); len(r.list)/2 >= r.k {
+		r.trim()
+		r.full, r.floor = true, r.list[r.k-1].score
+	}
+}
+
+// trim breaks ties by ID and text, so that results never depend on the order in
+// which documents were added or scanned.
+func (r *ranking) trim() {
+	slices.SortFunc(r.list, func(a, b candidate) int {
+		if a.score != b.score {
+			return cmp.Compare(b.score, a.score)
+		}
+		if a.doc != b.doc {
+			return cmp.Compare(a.doc.ID, b.doc.ID)
+		}
+		return cmp.Compare(a.Text, b.Text)
+	})
+	r.list = r.list[:min(len(r.list), r.k)]
+}
+
+// hits returns the result, unless ctx ended and the search was cut short.
+func (r *ranking) hits(ctx context.Context) ([]Hit, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, fmt.Errorf("rag: search: %w", err)
+	}
+	r.trim()
+	var hits []Hit
+	for _, c := range r.list {
+		hits = append(hits, Hit{Document{c.doc.ID, c.doc.Title, c.Text, maps.Clone(c.doc.Metadata)}, float64(c.score)})
+	}
+	return hits, nil
+}
