@@ -1,0 +1,177 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/failsafe-go/failsafe-go"
+	"github.com/failsafe-go/failsafe-go/adaptivelimiter"
+	"github.com/failsafe-go/failsafe-go/budget"
+	"github.com/failsafe-go/failsafe-go/bulkhead"
+	"github.com/failsafe-go/failsafe-go/circuitbreaker"
+	"github.com/failsafe-go/failsafe-go/hedgepolicy"
+	"github.com/failsafe-go/failsafe-go/ratelimiter"
+	"github.com/failsafe-go/failsafe-go/retrypolicy"
+	"github.com/failsafe-go/failsafe-go/timeout"
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+)
+
+// guarded is openai-go under failsafe-go, with the glue that the pair needs:
+// which errors to retry, the provider's wait hints, and token accounting. Unlike
+// seawall, it is tuned to the scenarios.
+type guarded struct {
+	*openAIGo
+	// Policies cannot weigh a request, so tokens are taken between two executors.
+	outer, inner failsafe.Executor[answer]
+	tokens       ratelimiter.RateLimiter[answer]
+	backup       client
+}
+
+type answer struct{ id, text string }
+
+func newFailsafe(s settings) (client, error) {
+	c := &guarded{openAIGo: openAIGoOver(s.url, s.httpClient(), option.WithMaxRetries(0))}
+	if s.fallback != nil {
+		second := s
+		second.endpoint, second.fallback = *s.fallback, nil
+		var err error
+		if c.backup, err = newFailsafe(second); err != nil {
+			return nil, err
+		}
+	}
+
+	outer := []failsafe.Policy[answer]{retries(s)}
+	if s.hedge {
+		outer = append(outer, hedgepolicy.NewBuilderWithDelayQuantile[answer](0.95, 500, 20).
+			CancelIf(func(_ answer, err error) bool { return err == nil }).Build())
+	}
+	breaker := circuitbreaker.NewBuilder[answer]().
+		HandleIf(func(_ answer, err error) bool { return providerFault(err) }).
+		WithFailureRateThreshold(0.3, 20, s.breakerWindow).WithDelay(s.openFor).Build()
+	c.outer = failsafe.With(outer...)
+	c.inner = failsafe.With(concurrency(s), breaker, timeout.New[answer](s.read))
+	if s.tokens.N > 0 {
+		// A bursty limiter's windows are fixed, and overrun a sliding one.
+		c.tokens = ratelimiter.NewSmooth[answer](uint(s.tokens.N*tokenShare/100/s.replicas), s.tokens.Per)
+	}
+	return c, nil
+}
+
+var tokenShare = 96
+
+func retries(s settings) failsafe.Policy[answer] {
+	b := retrypolicy.NewBuilder[answer]().
+		HandleIf(func(_ answer, err error) bool {
+			if s.fallback != nil && errors.Is(err, timeout.ErrExceeded) {
+				return false // the time is better spent on the fallback
+			}
+			return providerFault(err) || status(err) == http.StatusTooManyRequests
+		}).
+		WithMaxAttempts(s.attempts).WithBudget(budget.NewBuilder().WithMinConcurrency(20).Build()).
+		WithDelayFunc(func(a failsafe.ExecutionAttempt[answer]) time.Duration {
+			delay := min(s.baseDelay<<a.Retries(), s.maxDelay)
+			delay = delay/2 + rand.N(delay/2)
+			if e, ok := errors.AsType[*openai.Error](a.LastError()); ok {
+				if ms, err := strconv.Atoi(e.Response.Header.Get("Retry-After-Ms")); err == nil {
+					return max(delay, time.Duration(ms)*time.Millisecond)
+				}
+			}
+			return delay
+		})
+	return b.Build()
+}
+
+var tune = struct {
+	win     time.Duration
+	samples uint
+	q       float64
+	qa, qb  float64
+	base    uint
+	wait    time.Duration
+}{250 * time.Millisecond, 10, 0.5, 2, 3, 10, time.Second}
+
+func concurrency(s settings) failsafe.Policy[answer] {
+	if !s.adaptive {
+		return bulkhead.NewBuilder[answer](uint(s.inFlight)).WithMaxWaitTime(time.Minute).Build()
+	}
+	return adaptivelimiter.NewBuilder[answer]().WithLimits(1, 1000, uint(s.inFlight)).
+		WithRecentWindow(tune.win, time.Second, tune.samples).WithRecentQuantile(tune.q).WithBaselineWindow(tune.base).
+		WithQueueing(tune.qa, tune.qb).WithMaxWaitTime(tune.wait).Build()
+}
+
+func status(err error) int {
+	if e, ok := errors.AsType[*openai.Error](err); ok {
+		return e.StatusCode
+	}
+	return 0
+}
+
+// providerFault tells 5xx, timeouts and broken connections from the rest.
+func providerFault(err error) bool {
+	if code := status(err); code != 0 || err == nil {
+		return code >= http.StatusInternalServerError
+	}
+	for _, local := range []error{
+		context.Canceled, context.DeadlineExceeded,
+		circuitbreaker.ErrOpen, bulkhead.ErrFull, adaptivelimiter.ErrExceeded, ratelimiter.ErrExceeded,
+	} {
+		if errors.Is(err, local) {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *guarded) execute(ctx context.Context, tokens int, attempt func(context.Context) (answer, error)) (answer, error) {
+	return c.outer.WithContext(ctx).GetWithExecution(func(e failsafe.Execution[answer]) (answer, error) {
+		if c.tokens != nil {
+			deadline, _ := ctx.Deadline()
+			if err := c.tokens.AcquirePermitsWithMaxWait(e.Context(), uint(tokens), time.Until(deadline)*9/10); err != nil {
+				return answer{}, err
+			}
+		}
+		return c.inner.WithContext(e.Context()).GetWithExecution(func(e failsafe.Execution[answer]) (answer, error) {
+			return attempt(e.Context())
+		})
+	})
+}
+
+func (c *guarded) chat(ctx context.Context, prompt string, maxTokens int) (id, text string, err error) {
+	a, err := c.execute(ctx, len(prompt)/4+maxTokens, func(ctx context.Context) (a answer, err error) {
+		a.id, a.text, err = c.openAIGo.chat(ctx, prompt, maxTokens)
+		return a, err
+	})
+	if err != nil && c.backup != nil {
+		return c.backup.chat(ctx, prompt, maxTokens)
+	}
+	return a.id, a.text, err
+}
+
+// stream guards only the opening. A policy's context ends with its execution,
+// so the stream has to run on the caller's.
+func (c *guarded) stream(ctx context.Context, prompt string, each func(string)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var s *openAIStream
+	_, err := c.execute(ctx, len(prompt)/4, func(attempt context.Context) (answer, error) {
+		defer context.AfterFunc(attempt, cancel)()
+		s = c.sdk.Chat.Completions.NewStreaming(ctx, c.request(prompt, 0))
+		return answer{}, s.Err()
+	})
+	if err != nil {
+		return err
+	}
+	return drain(s, each)
+}
+
+func (c *guarded) close() {
+	c.openAIGo.close()
+	if c.backup != nil {
+		c.backup.close()
+	}
+}
