@@ -73,11 +73,13 @@ func newTuner(c Concurrency) *tuner {
 func (t *tuner) open(baseline bool, dip float64) {
 	// Enough samples for an error of about 8%, but no more than the limit turns
 	// over in a few service times.
-	size := min(max(int(t.noise*150), 12), 200, max(3*t.limit, 6))
-	t.round = &round{size: size, baseline: baseline}
+	t.round = &round{baseline: baseline}
+	turnover := 3 * t.limit
 	if dip > 0 {
-		t.round.dip = max(int(dip), t.least)
+		t.round.dip = max(int(math.Round(dip)), t.least)
+		turnover = 2 * t.round.dip
 	}
+	t.round.size = min(max(int(t.noise*150), 12), 200, max(turnover, 6))
 }
 
 // allowed returns the limit for the next request.

@@ -33,8 +33,9 @@ type gauge struct {
 	window time.Duration // the longest reset since the quota was last full
 	floor  int64         // total at that time: earlier charges cannot come back
 
-	perUnit          float64 // nanoseconds of reset for each missing unit
+	ratio            float64 // nanoseconds of reset for each missing unit
 	fewest, most     int64   // the range of missing units over which that has held
+	perUnit          float64 // its highest value there, since Remaining is rounded down
 	refillsGradually bool
 }
 
@@ -86,10 +87,11 @@ func (g *gauge) observe(now time.Time, number int64, w dialect.Window) {
 	g.known, g.reading, g.number, g.asOf, g.through, g.heard = true, w, number, s.at, s.total, now
 
 	if missing := w.Limit - w.Remaining; missing > 0 {
-		if perUnit := float64(w.Reset) / float64(missing); math.Abs(perUnit-g.perUnit) > g.perUnit/10 {
-			g.perUnit, g.fewest, g.most = perUnit, missing, missing
+		ratio := float64(w.Reset) / float64(missing)
+		if math.Abs(ratio-g.ratio) > g.ratio/10 {
+			g.ratio, g.perUnit, g.fewest, g.most = ratio, ratio, missing, missing
 		}
-		g.fewest, g.most = min(g.fewest, missing), max(g.most, missing)
+		g.perUnit, g.fewest, g.most = max(g.perUnit, ratio), min(g.fewest, missing), max(g.most, missing)
 	}
 	g.refillsGradually = g.most > 0 && g.most >= 2*g.fewest
 }
@@ -115,7 +117,7 @@ func (g *gauge) refused(now time.Time, number, n int64, w dialect.Window, asked 
 	// If the provider expects room much sooner than the gauge does, it knows better.
 	short := n - g.reading.Remaining
 	if g.known && asked > 0 && short > 0 && g.wait(now, n, forever) > asked+asked/4+slack(g.window) {
-		g.perUnit, g.fewest, g.most, g.refillsGradually = float64(asked)/float64(short), 0, 0, true
+		g.ratio, g.perUnit, g.refillsGradually = 0, float64(asked)/float64(short), true
 	}
 }
 

@@ -1,0 +1,144 @@
+package seawall_test
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/seawalltest"
+)
+
+// A surge keeps an adaptive client under more load than its provider can take.
+type surge struct {
+	client  *seawall.Client
+	server  *seawalltest.Server
+	service time.Duration // the mean, at first
+	slowed  atomic.Int64  // times that the provider has slowed for everyone
+
+	mu       sync.Mutex
+	answered map[string]bool
+}
+
+// startSurge runs workers that each call again as soon as they have an outcome.
+// Answers have from 1 to spread words, and take time in proportion.
+func startSurge(t *testing.T, call caller, capacity, workers, spread int, service time.Duration) *surge {
+	t.Helper()
+	s := &surge{service: service, answered: map[string]bool{}}
+	s.slowed.Store(1)
+	words := rand.New(rand.NewPCG(1, 2))
+	mean := max(float64(spread-1)/math.Log(float64(spread)+1e-9), 1)
+	s.client, s.server = connect(t, seawalltest.Options{Capacity: capacity, Sigma: 0.3, Keep: 1 << 20, Answer: func(seawalltest.Request) seawalltest.Reply {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		n := int(math.Round(math.Pow(float64(spread), words.Float64())))
+		each := time.Duration(float64(service) * float64(s.slowed.Load()) / mean)
+		return seawalltest.Reply{Text: strings.TrimSpace(strings.Repeat("w ", n)), Delay: each, ChunkDelay: each}
+	}}, seawall.WithConcurrency(seawall.Concurrency{Adaptive: true}), seawall.WithTimeouts(seawall.Timeouts{Read: 30 * service}))
+
+	var wg sync.WaitGroup
+	ctx, stop := context.WithCancel(t.Context())
+	t.Cleanup(func() { stop(); wg.Wait() })
+	for range workers {
+		wg.Go(func() {
+			for ctx.Err() == nil {
+				resp, err := call(ctx, s.client, ask("hi"))
+				if err != nil {
+					time.Sleep(service)
+					continue
+				}
+				s.mu.Lock()
+				s.answered[resp.ID] = true
+				s.mu.Unlock()
+			}
+		})
+	}
+	return s
+}
+
+// expect gives the limit so many service times to settle, and then checks over
+// as many again that the provider is kept busy without a long queue.
+func (s *surge) expect(t *testing.T, capacity int, settle time.Duration) {
+	t.Helper()
+	span := settle * s.service * time.Duration(s.slowed.Load())
+	time.Sleep(span)
+	from := time.Now()
+	const looks = 20
+	var limits []int
+	sum := 0
+	for range looks {
+		time.Sleep(span / looks)
+		limits = append(limits, s.client.Stats().Limit)
+		sum += limits[len(limits)-1]
+	}
+	var busy time.Duration
+	for _, r := range s.server.Requests() {
+		if !r.Started.IsZero() {
+			start := r.Started.Sub(from)
+			busy += max(0, min(start+r.Service, span)-max(start, 0))
+		}
+	}
+	use, ratio := float64(busy)/float64(span)/float64(capacity), float64(sum)/looks/float64(capacity)
+	t.Logf("capacity %d: %.1f%% used with %.2f times as many in flight: %v", capacity, 100*use, ratio, limits)
+	if use < 0.95 || ratio > 2.5 {
+		t.Error("want 95% used with at most 2.5 times as many in flight")
+	}
+}
+
+func TestAdaptiveFindsTheCapacity(t *testing.T) {
+	for _, tc := range []struct {
+		capacity, spread int
+		service          time.Duration
+		settle           time.Duration
+	}{
+		{4, 1, 250 * time.Millisecond, 60},
+		{20, 1, 5 * time.Second, 12},
+		{200, 1, 250 * time.Millisecond, 12},
+		{20, 100, 250 * time.Millisecond, 30},
+		{150, 100, 5 * time.Second, 16},
+	} {
+		t.Run(fmt.Sprintf("%d slots, 1 to %d words, %v", tc.capacity, tc.spread, tc.service), func(t *testing.T) {
+			bothWays(t, func(t *testing.T, call caller) {
+				startSurge(t, call, tc.capacity, max(5*tc.capacity, 100), tc.spread, tc.service).expect(t, tc.capacity, tc.settle)
+			})
+		})
+	}
+}
+
+func TestAdaptiveFollowsAChange(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		s := startSurge(t, call, 80, 400, 1, 250*time.Millisecond)
+		s.expect(t, 80, 12)
+		s.server.SetCapacity(15)
+		s.expect(t, 15, 30)
+		s.server.SetCapacity(100)
+		s.expect(t, 100, 20)
+		s.slowed.Store(4) // slower for everyone, which is not overload
+		s.expect(t, 100, 20)
+	})
+}
+
+func TestAdaptiveStaysWithinItsBounds(t *testing.T) {
+	for capacity, want := range map[int]int{1: 8, 1000: 30} {
+		virtual(t, fmt.Sprint(capacity), func(t *testing.T) {
+			var last atomic.Int64
+			c, srv := connect(t, seawalltest.Options{Capacity: capacity, Delay: 100 * time.Millisecond},
+				seawall.WithConcurrency(seawall.Concurrency{Adaptive: true, Limit: 16, Min: 8, Max: 30}),
+				seawall.WithObserver(seawall.Observer{Limit: func(_ context.Context, e seawall.LimitEvent) {
+					if last.Store(int64(e.To)); e.To < 8 || e.To > 30 {
+						t.Errorf("the limit moved to %d", e.To)
+					}
+				}}))
+			arrive(t, c, 1000, 0, 0)
+			if last.Load() == 0 || srv.Stats().PeakInFlight > 30 || want == 30 && c.Stats().Limit != want || want == 8 && c.Stats().Limit > 15 {
+				t.Errorf("limit %d, peak %d", c.Stats().Limit, srv.Stats().PeakInFlight)
+			}
+		})
+	}
+}

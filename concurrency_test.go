@@ -1,0 +1,176 @@
+package seawall_test
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/limiter"
+	"github.com/seawall-go/seawall/seawalltest"
+)
+
+func limited(limit, queue int) seawall.Option {
+	return seawall.WithConcurrency(seawall.Concurrency{Limit: limit, Queue: queue})
+}
+
+func wantIdle(t *testing.T, c *seawall.Client) {
+	t.Helper()
+	s := c.Stats()
+	if s.InFlight != 0 || s.Queued != 0 || slices.ContainsFunc(s.Models, func(m seawall.ModelStats) bool { return m.Active != 0 }) {
+		t.Errorf("left over: %+v", s)
+	}
+}
+
+func TestLimitHoldsAndTheQueueIsBounded(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		c, srv := connect(t, seawalltest.Options{Delay: time.Second, ChunkDelay: time.Second}, limited(0, 100))
+		start := time.Now()
+		errs := together(200, func(int) error {
+			_, err := call(t.Context(), c, ask("one two"))
+			if err != nil {
+				wantElapsed(t, start, 0, 0)
+			}
+			return err
+		})
+		if ok, full, peak := matching(errs, nil), matching(errs, seawall.ErrOverloaded), srv.Stats().PeakInFlight; ok != 150 || full != 50 || peak != 50 {
+			t.Errorf("%d answered, %d refused, %d at once", ok, full, peak)
+		}
+		wantIdle(t, c)
+	})
+}
+
+func TestNoSlotIsHeldWhileWaiting(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{}, limited(1, seawall.Off))
+		srv.Script(seawalltest.Reply{Status: 500})
+		errs := arrive(t, c, 2, 100*time.Millisecond, 0)
+		if matching(errs, nil) != 2 {
+			t.Errorf("during backoff: %v", errs)
+		}
+
+		c, _ = connect(t, seawalltest.Options{}, limited(1, 0), seawall.WithQuota(seawall.Quota{Model: "scarce", Requests: limiter.PerMinute(1)}))
+		errs = together(4, func(i int) error {
+			time.Sleep(time.Duration(i) * time.Second)
+			req, ctx := ask("hi"), t.Context()
+			if req.Model = "scarce"; i == 3 {
+				req.Model, ctx = "", within(t, time.Second)
+			}
+			_, err := c.Chat(ctx, req)
+			return err
+		})
+		if matching(errs, nil) != 4 {
+			t.Errorf("during a wait for quota: %v", errs)
+		}
+	})
+}
+
+func TestPriorityOrdersTheQueueAndLowIsShedFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{Delay: time.Second}, limited(1, 4))
+		priorities := []limiter.Priority{limiter.Normal, limiter.Low, limiter.Low, limiter.Normal, limiter.Normal, limiter.Critical}
+		errs := together(len(priorities), func(i int) error {
+			time.Sleep(time.Duration(i) * time.Millisecond)
+			req := ask(strconv.Itoa(i))
+			req.Options.Priority = priorities[i]
+			_, err := c.Chat(t.Context(), req)
+			return err
+		})
+		wantKind(t, errs[2], seawall.ErrOverloaded)
+		var order string
+		for _, r := range srv.Requests() {
+			order += r.Prompt
+		}
+		if order != "05341" {
+			t.Errorf("served in the order %s", order)
+		}
+	})
+}
+
+func TestCallThatCannotFinishNeverReachesTheProvider(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		c, srv := connect(t, seawalltest.Options{Delay: time.Second}, limited(2, 0))
+		errs := together(50, func(int) error { _, err := call(within(t, 5500*time.Millisecond), c, ask("hi")); return err })
+		if ok, sent := matching(errs, nil), srv.Stats().Requests; ok != 10 || sent != 10 || matching(errs, seawall.ErrOverloaded) != 40 {
+			t.Errorf("%d answered of %d sent; %d refused", ok, sent, matching(errs, seawall.ErrOverloaded))
+		}
+	})
+}
+
+func TestUnderLastingOverloadSuccessesAreFastAndNobodyStarves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{Delay: 100 * time.Millisecond, Sigma: 0.3}, limited(10, 0))
+		const calls, patient = 6000, 1500
+		took := make([]time.Duration, calls)
+		errs := together(calls, func(i int) error {
+			time.Sleep(time.Duration(i) * time.Second / 300)
+			req, ctx, start := ask("hi"), within(t, 2*time.Second), time.Now()
+			if i == patient {
+				req.Options.Priority, ctx = limiter.Low, t.Context()
+			}
+			_, err := c.Chat(ctx, req)
+			if err == nil {
+				took[i] = time.Since(start)
+			}
+			return err
+		})
+		if errs[patient] != nil || took[patient] > 3*time.Second {
+			t.Errorf("the call without a deadline: %v after %v", errs[patient], took[patient])
+		}
+		took = slices.DeleteFunc(took, func(d time.Duration) bool { return d == 0 })
+		if slices.Sort(took); len(took) < 1950 || took[len(took)/2] > 200*time.Millisecond {
+			t.Errorf("%d successes, median %v", len(took), took[len(took)/2])
+		}
+	})
+}
+
+func TestCloseEndsEveryCall(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		c, srv := connect(t, seawalltest.Options{ChunkDelay: 10 * time.Second}, limited(1, 0))
+		srv.Script(seawalltest.Reply{Status: 500})
+		time.AfterFunc(200*time.Millisecond, func() { _ = c.Close() })
+		start := time.Now()
+		errs := together(4, func(i int) error { // backing off, in flight, queued and late
+			time.Sleep(time.Duration(i) * 90 * time.Millisecond)
+			_, err := call(t.Context(), c, ask("one two three"))
+			return err
+		})
+		if matching(errs, seawall.ErrClosed) != 4 {
+			t.Error(errs)
+		}
+		wantElapsed(t, start, 0, 270*time.Millisecond)
+		wantIdle(t, c)
+	})
+}
+
+func TestCancelledCallSendsNothing(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		c, srv := connect(t, seawalltest.Options{})
+		ctx, cancel := context.WithCancel(t.Context())
+		cancel()
+		_, err := call(ctx, c, ask("hi"))
+		if wantKind(t, err, context.Canceled); srv.Stats().Requests != 0 {
+			t.Error("it was sent")
+		}
+	})
+}
+
+func TestModelStateIsBoundedAndKeepsAnOpenBreaker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{}, noRetry)
+		trip(t, c, srv)
+		for i := range 1500 {
+			req := ask("hi")
+			req.Model = "z" + strconv.Itoa(i)
+			if _, err := c.Chat(t.Context(), req); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if n := len(c.Stats().Models); n > 1024 || breakerState(c) != seawall.BreakerOpen {
+			t.Errorf("%d models, and the breaker is %v", n, breakerState(c))
+		}
+	})
+}

@@ -1,0 +1,262 @@
+package seawall_test
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/limiter"
+	"github.com/seawall-go/seawall/seawalltest"
+)
+
+// ledger is a limiter that admits everything and keeps the net charge for each key.
+type ledger struct {
+	mu  sync.Mutex
+	net map[string]int
+}
+
+func (l *ledger) factory(limiter.Rate) (limiter.Settler, error) { return l, nil }
+
+func (l *ledger) add(key string, n int) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.net == nil {
+		l.net = map[string]int{}
+	}
+	l.net[key] += n
+	return l.net[key]
+}
+
+func (l *ledger) Allow(_ context.Context, r limiter.Request) (limiter.Decision, error) {
+	l.add(r.Key, r.N)
+	return limiter.Decision{Allowed: true}, nil
+}
+
+func (l *ledger) Settle(_ context.Context, r limiter.Request, _ limiter.Decision, used int) error {
+	l.add(r.Key, used-r.N)
+	return nil
+}
+
+func TestWhatIsCharged(t *testing.T) {
+	withLimit := func(req seawall.ChatRequest, n int) seawall.ChatRequest { req.MaxTokens = n; return req }
+	image := seawall.ChatRequest{Messages: []seawall.Message{seawall.User("hi", seawall.ImageData("image/png", make([]byte, 1<<20)))}}
+	extra := ask("hi")
+	extra.Extra = map[string]any{"max_tokens": 300, "n": 2}
+	long := seawalltest.Reply{Text: strings.Repeat("word ", 500)}
+	for _, tc := range []struct {
+		name        string
+		req         seawall.ChatRequest
+		replies     []seawalltest.Reply
+		refund      bool
+		least, most int
+	}{
+		{"the answer's limit stays charged", withLimit(ask("hi"), 1000), nil, false, 1000, 1010},
+		{"unless refunds are on", withLimit(ask("hi"), 1000), nil, true, 1, 20},
+		{"a long answer is added", ask("hi"), []seawalltest.Reply{long}, false, 500, 510},
+		{"every attempt", withLimit(ask("hi"), 1000), []seawalltest.Reply{{Status: 500}, {Status: 500}}, false, 3000, 3030},
+		{"Chinese", ask(strings.Repeat("海堤", 500)), []seawalltest.Reply{{Text: "好"}}, false, 1000, 1010},
+		{"an inline image", image, nil, false, 100, 1000},
+		{"limits in Extra", extra, nil, false, 600, 610},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			bothWays(t, func(t *testing.T, call caller) {
+				var l ledger
+				c, srv := connect(t, seawalltest.Options{}, seawall.WithQuota(seawall.Quota{
+					Requests: limiter.PerMinute(100), Tokens: limiter.PerMinute(1e6), Factory: l.factory, Refund: tc.refund,
+				}))
+				srv.Script(tc.replies...)
+				if _, err := call(t.Context(), c, tc.req); err != nil {
+					t.Fatal(err)
+				}
+				if n := l.add("tokens:test-model", 0); n < tc.least || n > tc.most || l.add("requests:test-model", 0) != srv.Stats().Requests {
+					t.Errorf("charged %v for %d requests", l.net, srv.Stats().Requests)
+				}
+			})
+		})
+	}
+}
+
+func TestQuotaIsPerModel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{}, seawall.WithQuota(
+			seawall.Quota{Requests: limiter.PerMinute(2)}, seawall.Quota{Model: "big", Requests: limiter.PerMinute(5)}))
+		start := time.Now()
+		for model, want := range map[string]int{"a": 2, "b": 2, "big": 5} {
+			errs := together(10, func(int) error {
+				req := ask("hi")
+				req.Model = model
+				_, err := c.Chat(within(t, 10*time.Second), req)
+				if err != nil && wantKind(t, err, seawall.ErrRateLimited).RetryAfter < time.Minute {
+					t.Errorf("no RetryAfter in %v", err)
+				}
+				return err
+			})
+			if got := matching(errs, nil); got != want {
+				t.Errorf("%d calls to %s", got, model)
+			}
+		}
+		wantElapsed(t, start, 0, 0)
+	})
+}
+
+func TestRequestLargerThanTheQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{}, seawall.WithQuota(seawall.Quota{Tokens: limiter.PerMinute(100)}),
+			seawall.WithTokenEstimator(func(text string) int { return 100 * len(text) }))
+		_, err := c.Chat(t.Context(), ask("hi"))
+		if wantKind(t, err, seawall.ErrRateLimited, limiter.ErrTooLarge).Retryable() {
+			t.Error("it is said to be retryable")
+		}
+		wantText(t, err, "203 tokens", "Quota.Tokens")
+	})
+}
+
+func TestPaceSpreadsAMinuteOverItsSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{Quota: seawalltest.Quota{Requests: 10, Window: time.Second}, Delay: 5 * time.Second},
+			seawall.WithQuota(seawall.Quota{Requests: limiter.PerMinute(600), Pace: true}))
+		start := time.Now()
+		if errs := arrive(t, c, 100, 0, 0); matching(errs, nil) != 100 || srv.Stats().Throttled != 0 {
+			t.Errorf("%d answered, %d throttled", matching(errs, nil), srv.Stats().Throttled)
+		}
+		wantElapsed(t, start, 14*time.Second, 15*time.Second)
+	})
+}
+
+func TestLargeRequestIsNotStarved(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{}, seawall.WithQuota(seawall.Quota{Tokens: limiter.PerSecond(6000)}))
+		together(3000, func(i int) error {
+			time.Sleep(time.Duration(i) * 9 * time.Millisecond)
+			req, start := ask("hi"), time.Now()
+			if req.MaxTokens = 50; i == 500 {
+				req.MaxTokens = 5000
+				defer wantElapsed(t, start, 0, 2*time.Second)
+			}
+			_, err := c.Chat(t.Context(), req)
+			return err
+		})
+	})
+}
+
+// meterKinds are ways for a provider to count. Each charges n units if they fit,
+// and returns what remains, the time until all is back, and on a refusal the wait.
+var meterKinds = map[string]func(limit int, per time.Duration) func(n int) (remaining int, reset, wait time.Duration){
+	"bucket": func(limit int, per time.Duration) func(int) (int, time.Duration, time.Duration) {
+		level, last, unit := float64(limit), time.Now(), float64(per)/float64(limit)
+		return func(n int) (_ int, _, wait time.Duration) {
+			level, last = min(float64(limit), level+float64(time.Since(last))/unit), time.Now()
+			if wait = time.Duration((float64(n) - level) * unit); wait <= 0 {
+				level -= float64(n)
+			}
+			return int(math.Max(level, 0)), time.Duration((float64(limit) - level) * unit), wait
+		}
+	},
+	"fixed": func(limit int, per time.Duration) func(int) (int, time.Duration, time.Duration) {
+		used, end := 0, time.Now().Add(per/3)
+		return func(n int) (_ int, _, wait time.Duration) {
+			for !time.Now().Before(end) {
+				used, end = 0, end.Add(per)
+			}
+			if used+n > limit {
+				return limit - used, time.Until(end), time.Until(end)
+			}
+			used += n
+			return limit - used, time.Until(end), 0
+		}
+	},
+}
+
+func TestPacesItselfFromHeaders(t *testing.T) {
+	const windows = 8
+	for _, kind := range []string{"sliding", "bucket", "fixed"} {
+		for _, tc := range []struct {
+			unit         string
+			limit        int
+			per, service time.Duration
+		}{
+			{"Requests", 100, time.Second, 20 * time.Millisecond},
+			{"Requests", 60, time.Minute, 3 * time.Second},
+			{"Tokens", 30_000, 10 * time.Second, 500 * time.Millisecond},
+			{"Tokens", 40_000, time.Minute, 5 * time.Second},
+		} {
+			virtual(t, kind+"/"+tc.unit+"/"+tc.per.String(), func(t *testing.T) {
+				o := seawalltest.Options{Delay: tc.service, Sigma: 0.3, Keep: 1 << 20}
+				cost, mean := func(r seawalltest.Request) int { return 1 }, 1
+				if tc.unit == "Tokens" {
+					cost, mean = func(r seawalltest.Request) int { return r.MaxTokens }, 300
+				}
+				switch {
+				case kind != "sliding":
+					o.Answer = metered(tc.unit, tc.limit, cost, meterKinds[kind](tc.limit, tc.per))
+				case tc.unit == "Tokens":
+					o.Quota = seawalltest.Quota{Tokens: tc.limit, Window: tc.per}
+				default:
+					o.Quota = seawalltest.Quota{Requests: tc.limit, Window: tc.per}
+				}
+				c, srv := connect(t, o)
+
+				start, calls := time.Now(), 3*windows*tc.limit/mean
+				together(calls, func(i int) error {
+					time.Sleep(windows * tc.per * time.Duration(i) / time.Duration(calls))
+					req := ask("hi")
+					req.MaxTokens = 50 + rand.New(rand.NewPCG(1, uint64(i))).IntN(500)
+					_, err := c.Chat(within(t, 3*tc.per/2), req)
+					return err
+				})
+				used, throttled, all := 0, 0, srv.Requests()
+				for _, r := range all {
+					if r.Started.IsZero() {
+						throttled++
+					} else if r.Arrived.Sub(start) < windows*tc.per {
+						used += cost(r)
+					}
+				}
+				t.Logf("%d of %d throttled, %d%% used", throttled, len(all), 100*used/(windows*tc.limit))
+				if 100*throttled > 3*len(all) || 100*used < 90*windows*tc.limit {
+					t.Error("want at most 3% throttled and 90% used")
+				}
+			})
+		}
+	}
+}
+
+func metered(unit string, limit int, cost func(seawalltest.Request) int, charge func(int) (int, time.Duration, time.Duration)) func(seawalltest.Request) seawalltest.Reply {
+	var mu sync.Mutex
+	return func(r seawalltest.Request) seawalltest.Reply {
+		mu.Lock()
+		defer mu.Unlock()
+		remaining, reset, wait := charge(cost(r))
+		reply := seawalltest.Reply{Header: http.Header{
+			"X-Ratelimit-Limit-" + unit:     {strconv.Itoa(limit)},
+			"X-Ratelimit-Remaining-" + unit: {strconv.Itoa(remaining)},
+			"X-Ratelimit-Reset-" + unit:     {reset.Round(time.Millisecond).String()},
+		}}
+		if wait > 0 {
+			reply.Status, reply.RetryAfter = 429, wait
+		}
+		return reply
+	}
+}
+
+func TestRetryAfterOutranksAFarReset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{})
+		srv.Script(seawalltest.Reply{Status: 429, RetryAfter: 2 * time.Second, Header: http.Header{
+			"X-Ratelimit-Limit-Requests": {"500"}, "X-Ratelimit-Remaining-Requests": {"0"}, "X-Ratelimit-Reset-Requests": {"6m0s"},
+		}})
+		start := time.Now()
+		if errs := arrive(t, c, 5, 100*time.Millisecond, 0); matching(errs, nil) != 5 {
+			t.Fatal(errs)
+		}
+		wantElapsed(t, start, 2*time.Second, 3*time.Second)
+	})
+}
