@@ -34,13 +34,16 @@ type admission struct {
 // admit waits until the call may send a request, and returns the attempt that
 // holds the permit.
 func (k *call) admit() (*attempt, error) {
+	if k.waits.Err() != nil {
+		return nil, ended(k.waits)
+	}
 	if stop := k.hint.Stop; stop != nil && stop.Err() != nil {
 		return nil, errFinished
 	}
-	if k.direct {
-		return &attempt{call: k}, nil
+	if k.admitted = (&attempt{call: k}); k.direct {
+		return k.admitted, nil
 	}
-	m := admission{attempt: &attempt{call: k}, entered: time.Now(), deadline: k.deadline()}
+	m := admission{attempt: k.admitted, entered: time.Now(), deadline: k.deadline()}
 	// An open breaker answers at once, even if others wait at the gate.
 	err := k.model.breaker.refusal()
 	if err == nil {
@@ -155,6 +158,7 @@ func (a *attempt) claim(ctx context.Context) (ok bool, wait time.Duration, err e
 	defer func() {
 		if !ok {
 			a.charges.refund(ctx)
+			k.model.breaker.report(&a.ticket, neutral)
 			k.client.slots.release(&a.slot)
 		}
 	}()
@@ -169,7 +173,6 @@ func (a *attempt) claim(ctx context.Context) (ok bool, wait time.Duration, err e
 		return false, 0, err
 	}
 	if a.paced, wait = k.model.pacer.take(k.cost); wait > 0 {
-		k.model.breaker.report(a.ticket, neutral)
 		return false, wait, nil
 	}
 	return true, 0, nil

@@ -29,6 +29,7 @@ type attempt struct {
 	watchdog  watchdog
 	request   *http.Request
 	reply     *http.Response
+	body      io.ReadCloser // the reply's, until it is closed
 	requestID string
 	sent      time.Time
 
@@ -81,7 +82,7 @@ func (a *attempt) send() {
 		a.reportLoad(served)
 		if a.ticket.probe {
 			// The others must not be refused for as long as this stream runs.
-			k.model.breaker.report(a.ticket, succeeded)
+			k.model.breaker.report(&a.ticket, succeeded)
 			k.reportBreaker()
 		}
 	}
@@ -111,10 +112,9 @@ func (a *attempt) roundTrip() error {
 		if err != nil {
 			return a.connectionFailure(err)
 		}
-		if reply.Body == nil {
-			reply.Body = http.NoBody
+		if a.reply, a.body = reply, reply.Body; a.body == nil {
+			a.body = http.NoBody // as some test doubles leave it
 		}
-		a.reply = reply
 		if reply.StatusCode/100 != 3 || a.call.relayed {
 			return nil
 		}
@@ -127,7 +127,8 @@ func (a *attempt) roundTrip() error {
 			return &failure{kind: ErrProtocol, advice: fmt.Sprintf(
 				"HTTP %d redirects to %s://%s, which is not followed; set the base URL to the API's final address", reply.StatusCode, to.Scheme, to.Host)}
 		}
-		_ = reply.Body.Close() // nothing in it is wanted
+		_ = a.body.Close() // nothing in it is wanted
+		a.reply, a.body = nil, nil
 		r = r.WithContext(r.Context())
 		r.URL = to
 	}
@@ -136,7 +137,7 @@ func (a *attempt) roundTrip() error {
 // Read reads the reply's body under the watchdog.
 func (a *attempt) Read(p []byte) (int, error) {
 	a.watchdog.watch()
-	n, err := a.reply.Body.Read(p)
+	n, err := a.body.Read(p)
 	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
 		err = &failure{kind: ErrInterrupted, also: ErrConnection, cause: err, retry: true, broken: true}
 	}
@@ -178,16 +179,8 @@ func (a *attempt) finish(err error) {
 		a.failed = a.classify(err)
 		a.cancel(errFinished)
 	}
-	if a.reply != nil {
-		_ = a.reply.Body.Close() // the outcome is known already
-	}
-	a.cancel(errFinished)
-
-	// The slot goes last, so that its next holder sees this outcome.
-	func() {
-		defer k.client.slots.release(&a.slot)
-		a.account(took)
-	}()
+	a.account(took)
+	a.release() // last, so that the slot's next holder sees this outcome
 	if all := k.client.cfg.observers; len(all) > 0 {
 		e := AttemptEvent{CallInfo: k.info, Attempt: a.number, RequestID: a.requestID, Duration: took}
 		if a.reply != nil {
@@ -201,13 +194,27 @@ func (a *attempt) finish(err error) {
 	k.reportBreaker()
 }
 
+// release gives back whatever a still holds.
+func (a *attempt) release() {
+	a.watchdog.stop()
+	if a.body != nil {
+		_ = a.body.Close() // the outcome is known already
+		a.body = nil
+	}
+	if a.cancel != nil {
+		a.cancel(errFinished)
+	}
+	a.call.model.breaker.report(&a.ticket, neutral)
+	a.call.client.slots.release(&a.slot)
+}
+
 func (a *attempt) account(took time.Duration) {
 	k, f := a.call, a.failed
 	if k.direct {
 		return
 	}
 	outcome := a.outcome(took)
-	k.model.breaker.report(a.ticket, outcome)
+	k.model.breaker.report(&a.ticket, outcome)
 
 	throttled := f != nil && f.retry && a.reply != nil && errors.Is(f, ErrRateLimited)
 	if throttled {

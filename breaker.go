@@ -248,7 +248,12 @@ func (b *breaker) admit() (ticket, error) {
 
 var errBooked = errors.New("failure")
 
-func (b *breaker) report(t ticket, o outcome) {
+// report books the outcome of a ticket, and uses it up.
+func (b *breaker) report(held *ticket, o outcome) {
+	t := *held
+	if *held = (ticket{}); t.number == 0 {
+		return
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if t.epoch != b.epoch {

@@ -54,8 +54,8 @@ type call struct {
 	attempts atomic.Int32 // hedges included
 	tries    int          // hedges excluded
 	delays   *backoff.ExponentialBackOff
-	last     *attempt // the latest, or the hedge that beat it
-	earlier  *attempt // the one before that
+	admitted *attempt // the latest to have sought a permit
+	last     *attempt // the latest to have been sent, or the hedge that beat it
 
 	response  *ChatResponse // for observers
 	delivered bool          // a stream has had output
@@ -115,12 +115,12 @@ func (k *call) run() (*attempt, error) {
 			return nil, because(err, k.last)
 		}
 		k.tries++
-		k.earlier, k.last = k.last, a
+		earlier := k.last
 		if k.last = k.race(a); k.last.failed == nil {
 			return k.last, nil
 		}
 		if k.last.aborted {
-			return nil, because(k.last.failed, k.earlier)
+			return nil, because(k.last.failed, earlier)
 		}
 		if err := k.pause(k.last); err != nil {
 			return nil, err
@@ -198,8 +198,11 @@ func (k *call) abandon() {
 	if k.over {
 		return
 	}
-	if k.last != nil {
+	if k.last != nil && k.last.answered {
 		k.last.finish(errFinished)
+	}
+	if k.admitted != nil {
+		k.admitted.release()
 	}
 	_ = k.end(errFinished) // nobody is left to tell
 }
