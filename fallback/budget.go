@@ -5,18 +5,16 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/step"
 )
-
-// maxReserve is the most time that is kept back to deliver a ready answer.
-const maxReserve = 200 * time.Millisecond
 
 const (
 	raiseDeadline    = "lengthen the deadline, or set fallback.Options.StepTimeout, to allow longer"
 	raiseStepTimeout = "raise fallback.Options.StepTimeout to allow longer"
 )
 
-// spare returns all of left but the time to deliver a ready answer.
-func spare(left time.Duration) time.Duration { return left - min(left/10, maxReserve) }
+// reserve returns the part of left that is kept back to deliver a ready answer.
+func reserve(left time.Duration) time.Duration { return min(left/10, 200*time.Millisecond) }
 
 // share returns the part of left that the step may use, or zero for no limit.
 func (l *link) share(left time.Duration) time.Duration {
@@ -24,7 +22,7 @@ func (l *link) share(left time.Duration) time.Duration {
 	case l.last || left <= 0:
 		return 0
 	case l.beforeReady:
-		return spare(left)
+		return left - reserve(left)
 	}
 	return left / 2
 }
@@ -35,7 +33,7 @@ func (l *link) untilOutput(stepTimeout, left time.Duration) tooSlow {
 	switch {
 	case stepTimeout == seawall.Off:
 		return tooSlow{}
-	case stepTimeout > 0 && (left <= 0 || stepTimeout < spare(left)):
+	case stepTimeout > 0 && (left <= 0 || stepTimeout < left-reserve(left)):
 		return tooSlow{stepTimeout, raiseStepTimeout}
 	}
 	return tooSlow{l.share(left), raiseDeadline}
@@ -45,9 +43,10 @@ func (l *link) untilOutput(stepTimeout, left time.Duration) tooSlow {
 // starts it again, or zero. The floor keeps the ordinary gaps of a healthy stream
 // from passing for a stall as the deadline nears.
 func (l *link) betweenOutputs(began, deadline time.Time) tooSlow {
-	limit := l.share(until(deadline))
+	left := until(deadline)
+	limit := l.share(left)
 	if limit > 0 {
-		limit = max(limit, deadline.Sub(began)/4)
+		limit = min(max(limit, deadline.Sub(began)/4), left-reserve(left))
 	}
 	return tooSlow{limit, "lengthen the deadline to allow longer"}
 }
@@ -78,3 +77,6 @@ func deadlineOf(ctx context.Context) time.Time {
 	planned, _ := ctx.Value(plannedKey{}).(time.Time)
 	return earlier(enforced, planned)
 }
+
+// dueOf returns when the answer must have begun, or zero.
+func dueOf(ctx context.Context) time.Time { return earlier(step.From(ctx).By, deadlineOf(ctx)) }

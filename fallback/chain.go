@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -226,8 +227,8 @@ func (k *call) stream(l *link, yield func(seawall.Chunk, error) bool) error {
 		if err != nil {
 			return explain(ctx, err)
 		}
-		if !fuse.stop() {
-			return fuse.cause
+		if !fuse.stop() && !started {
+			return slow // the caller must not see a stream that is already cancelled
 		}
 		if !started && k.delivered && !yield(seawall.Chunk{Reset: true}, nil) {
 			return nil
@@ -244,7 +245,7 @@ func (k *call) stream(l *link, yield func(seawall.Chunk, error) bool) error {
 		}
 	}
 	if !started {
-		return errNoAnswer
+		return explain(ctx, cmp.Or(ctx.Err(), errNoAnswer))
 	}
 	return nil
 }
@@ -260,13 +261,12 @@ func metaOf(c seawall.Chunk) seawall.Meta {
 // be put out, so it cuts neither a long answer nor a slow reader.
 type fuse struct {
 	cancel context.CancelCauseFunc
-	cause  tooSlow
 	timer  *time.Timer
 }
 
 func (f *fuse) light(cause tooSlow) {
 	if cause.limit > 0 {
-		f.cause, f.timer = cause, time.AfterFunc(cause.limit, func() { f.cancel(cause) })
+		f.timer = time.AfterFunc(cause.limit, func() { f.cancel(cause) })
 	}
 }
 

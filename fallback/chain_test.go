@@ -208,6 +208,9 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		"StepTimeout":   fallback.Chain(fallback.Options{StepTimeout: -time.Second}, sorry),
 		"empty name":    chain(fallback.Model(sorry, ""), sorry),
 		"Model was":     fallback.Model(nil, "m"),
+		"Cache was":     fallback.Cache(nil, fallback.CacheOptions{}),
+		"MaxBytes":      fallback.Cache(sorry, fallback.CacheOptions{MaxBytes: -2}),
+		"MaxAge":        fallback.Cache(sorry, fallback.CacheOptions{MaxAge: -time.Hour}),
 	} {
 		eachWay(t, want, func(t *testing.T, call way) {
 			_, err := call(c, t.Context(), ask("hi"))

@@ -80,17 +80,24 @@ type ready struct {
 	canned bool // no model wrote the answer
 }
 
-// asReady looks through this package's wrappers for a step that needs no time.
-func asReady(c seawall.Chatter) (ready, bool) {
+// core returns c without any Model or Cache around it.
+func core(c seawall.Chatter) seawall.Chatter {
 	switch c := c.(type) {
-	case ready:
-		return c, true
 	case model:
-		return asReady(c.inner)
-	case *chain:
+		return core(c.inner)
+	case *cache:
+		return core(c.inner)
+	}
+	return c
+}
+
+// asReady reports whether c needs no time.
+func asReady(c seawall.Chatter) (ready, bool) {
+	if c, ok := core(c).(*chain); ok {
 		return asReady(c.steps[0].Chatter)
 	}
-	return ready{}, false
+	r, ok := core(c).(ready)
+	return r, ok
 }
 
 // invalid stands for something that was made with a bad argument.
