@@ -62,6 +62,8 @@ type tuner struct {
 	cautious           int
 	sinceBaseline      int
 	refused            bool // the limit was cut for refusals, and nothing served since
+	served, peak       int  // so far, which matters until the first baseline
+	started            bool
 }
 
 func newTuner(c Concurrency) *tuner {
@@ -79,7 +81,7 @@ func (t *tuner) open(baseline bool, dip float64) {
 		t.round.dip = max(int(math.Round(dip)), t.least)
 		turnover = 2 * t.round.dip
 	}
-	t.round.size = min(max(int(t.noise*150), 12), 200, max(turnover, 6))
+	t.round.size = min(max(int(t.noise*150), turnover/12, 12), 200, max(turnover, 6))
 }
 
 // allowed returns the limit for the next request.
@@ -94,6 +96,7 @@ func (t *tuner) allowed() int {
 // that others are about to follow it, so that a low load will not last.
 func (t *tuner) enlist(load int, crowded bool) *round {
 	r := t.round
+	t.peak = max(t.peak, load)
 	if r.members >= r.size || !r.baseline && crowded && float64(load) < 0.85*float64(t.limit) {
 		return nil
 	}
@@ -105,6 +108,7 @@ func (t *tuner) report(r *round, x sample) {
 	if x.sign == served {
 		x.profile.add(x)
 		t.refused = false
+		t.served++
 	}
 	if r != t.round {
 		return
@@ -155,18 +159,28 @@ func (t *tuner) judge(r *round) {
 // rebase takes r's latencies as those of a provider without a queue.
 func (t *tuner) rebase(r *round, load float64) {
 	stretch := t.stretch(r)
+	rose, fell := stretch > headroom, stretch < 1/calm
 	weight := 0.5 // where the old baseline holds, two measurements beat one
-	if stretch > calm || stretch < 1/calm {
+	if stretch > calm || fell {
 		weight = 1
 	}
 	setBaselines(r.samples, weight)
-	t.sinceBaseline = 0
-	t.climbing = t.climbing || stretch > headroom
-	if stretch < 1/calm && r.dip > t.least {
-		t.open(true, dipShare*load) // the old one had a queue in it, and so may this
-		return
+	first := !t.started
+	t.started, t.sinceBaseline, t.climbing = true, 0, t.climbing || rose
+
+	switch guess := float64(t.served) / quorum; {
+	case first && t.peak == t.limit && alarm*guess < float64(t.limit):
+		// Without a queue, those sent just after the first round would have been served
+		// with it. Few were, and there is no time to wait for a round of the others.
+		t.set(guess)
+		t.sinceBaseline = baselineEvery
+		t.open(false, 0)
+	case (rose || fell) && r.dip > t.least:
+		// One of the two baselines had a queue in it, and so may the new one.
+		t.open(true, load/2)
+	default:
+		t.open(false, 0)
 	}
-	t.open(false, 0)
 }
 
 func (t *tuner) steer(r *round, load float64, busy bool) {
@@ -187,8 +201,8 @@ func (t *tuner) steer(r *round, load float64, busy bool) {
 		t.climbing = false
 	case t.cautious > 0:
 		t.set(limit + 1 + limit/50)
-	case t.climbing && stretch < calm:
-		t.set(2 * limit)
+	case t.climbing:
+		t.set(max(limit, 2*capacity))
 	default:
 		t.set(max(limit, headroom*capacity))
 		t.climbing = stretch < calm

@@ -15,6 +15,9 @@ const (
 	// maxPassedOver is how many grants may go by while a waiter without a
 	// deadline gets none.
 	maxPassedOver = 100
+	// After forecastGrants, the pace of grants foretells a miss if the queue would
+	// take forecastMargin times longer than its newest waiter has.
+	forecastGrants, forecastMargin = 32, 1.5
 )
 
 // order holds the waiters and chooses the next one.
@@ -24,6 +27,10 @@ type order struct {
 		weight         int
 	}
 	seq int64
+
+	size   int
+	since  time.Time // when the queue was last empty
+	grants int       // since then
 
 	pressure    float64   // moving average of +1 an arrival and -1 a grant
 	missedUntil time.Time // how long the last missed deadline counts as evidence
@@ -43,6 +50,9 @@ func (o *order) listOf(w *waiter) *list {
 
 func (o *order) add(w *waiter) {
 	o.seq++
+	if o.size++; o.size == 1 {
+		o.since, o.grants = w.arrived, 0
+	}
 	o.ranks[rank(w.Request)].weight += w.Weight
 	o.pressure += (1 - o.pressure) * pressureGain
 	l := o.listOf(w)
@@ -56,6 +66,7 @@ func (o *order) add(w *waiter) {
 }
 
 func (o *order) remove(w *waiter) {
+	o.size--
 	o.ranks[rank(w.Request)].weight -= w.Weight
 	o.listOf(w).remove(w)
 }
@@ -65,6 +76,7 @@ func (o *order) record(w *waiter, result error) {
 	if result == nil {
 		o.pressure += (-1 - o.pressure) * pressureGain
 		o.lastTimed = !w.Deadline.IsZero()
+		o.grants++
 		o.passedOver++
 		if oldest := o.oldestPatient(); oldest == nil || oldest == w {
 			o.passedOver = 0
@@ -79,11 +91,16 @@ func (o *order) record(w *waiter, result error) {
 	}
 }
 
-// overloaded needs both signs. A burst that drains in time has pressure but no
-// misses, and a pool of workers with a stray miss has no pressure; in both,
-// arrival order serves everyone.
-func (o *order) overloaded() bool {
-	return o.pressure > overloadPressure && time.Now().Before(o.missedUntil)
+// overloaded needs pressure, and a miss that has happened or is sure to. A burst
+// that drains in time has no misses, and a pool of workers with a stray miss has
+// no pressure; in both, arrival order serves everyone.
+func (o *order) overloaded(newest *waiter) bool {
+	if o.pressure <= overloadPressure {
+		return false
+	}
+	now := time.Now()
+	drain := now.Sub(o.since).Seconds() * float64(o.size) / float64(max(o.grants, 1))
+	return now.Before(o.missedUntil) || o.grants >= forecastGrants && drain > forecastMargin*newest.Deadline.Sub(now).Seconds()
 }
 
 // rescued reports whether w is owed its turn whatever its priority.
@@ -97,7 +114,7 @@ func (o *order) next(shed bool) *waiter {
 	}
 	for i := len(o.ranks) - 1; i >= 0; i-- {
 		r := &o.ranks[i]
-		if r.timed.back != nil && shed && o.overloaded() {
+		if r.timed.back != nil && shed && o.overloaded(r.timed.back) {
 			// Not everyone can be served, and the newest has the most time left.
 			if r.patient.front != nil && o.lastTimed {
 				return r.patient.front
