@@ -1,0 +1,170 @@
+package redislimit_test
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/seawall-go/seawall/limiter"
+	"github.com/seawall-go/seawall/limiter/redislimit"
+)
+
+const (
+	replicaVariable = "SEAWALL_TEST_REPLICA"
+	fleetLimit      = 500
+)
+
+// replica is the test binary's work as one process of a fleet. It starts when its
+// input ends, and prints how many permits it got.
+func replica(job string) int {
+	words := strings.Fields(job)
+	c := dial(words[1])
+	defer c.Close()
+	l, err := algorithms[words[0]](c, perDay(fleetLimit), redislimit.Options{Prefix: words[2], Timeout: time.Minute})
+	if err != nil {
+		fmt.Println(err)
+		return 1
+	}
+	_, _ = io.Copy(io.Discard, os.Stdin)
+	fmt.Print(offer(l, "", 8, 40))
+	return 0
+}
+
+func TestProcessesAdmitExactlyTheLimit(t *testing.T) {
+	everywhere(t, func(t *testing.T, s site) {
+		var fleet [4]*exec.Cmd
+		var outputs [len(fleet)]strings.Builder
+		input, start, err := os.Pipe()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer input.Close()
+		for i := range fleet {
+			cmd := exec.CommandContext(t.Context(), os.Args[0])
+			cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", replicaVariable+"="+s.algorithm+" "+s.addresses+" "+s.prefix)
+			cmd.Stdin, cmd.Stdout, fleet[i] = input, &outputs[i], cmd
+			if err := cmd.Start(); err != nil {
+				t.Fatal(err)
+			}
+		}
+		_ = start.Close()
+		total := 0
+		for i, cmd := range fleet {
+			failure := cmd.Wait()
+			n, err := strconv.Atoi(outputs[i].String())
+			if failure != nil || err != nil {
+				t.Fatalf("replica %d: %v: %s", i, failure, &outputs[i])
+			}
+			total += n
+		}
+		if total != fleetLimit {
+			t.Errorf("admitted %d of %d", total, fleetLimit)
+		}
+	})
+}
+
+func TestLeasesSaveTripsAndKeepToTheirBound(t *testing.T) {
+	everywhere(t, func(t *testing.T, s site) {
+		const limit, block, replicas = 6000, 50, 3
+		var sent trips
+		s.client.AddHook(&sent)
+		var fleet []limiter.Limiter
+		total := 0
+		for range replicas {
+			fleet = append(fleet, s.limiter(t, perDay(limit), redislimit.Options{Replicas: replicas, Lease: block}))
+			total += offer(fleet[len(fleet)-1], "", 8, 101)
+		}
+		if total != replicas*808 || sent.Load() > int64(total/10) {
+			t.Errorf("%d permits took %d trips", total, sent.Load())
+		}
+		if total += offer(fleet[0], "", 8, limit/8); total > limit || total < limit-(replicas-1)*block {
+			t.Errorf("with two replicas idle, %d of %d were admitted", total, limit)
+		}
+		if total += offer(fleet[1], "", 1, block) + offer(fleet[2], "", 1, block); total != limit {
+			t.Errorf("in the end, %d of %d were admitted", total, limit)
+		}
+	})
+}
+
+func TestAQuietKeyLeasesNothing(t *testing.T) {
+	everywhere(t, func(t *testing.T, s site) {
+		allow(t, s.limiter(t, perDay(1000), redislimit.Options{Lease: 100}), "", 1)
+		if d := allow(t, s.limiter(t, perDay(1000), redislimit.Options{}), "", 999); !d.Allowed {
+			t.Errorf("%+v", d)
+		}
+	})
+}
+
+func TestLeasedPermitsAreSettled(t *testing.T) {
+	everywhere(t, func(t *testing.T, s site) {
+		l := s.limiter(t, perDay(1000), redislimit.Options{Lease: 50})
+		var decisions []limiter.Decision
+		for range 40 {
+			decisions = append(decisions, allow(t, l, "", 7))
+		}
+		// Some are from the block in hand, and most from earlier ones.
+		sum := 0
+		for i, d := range decisions {
+			used := []int{0, 3, 12, 60}[i%4]
+			settle(t, l, 7, d, used)
+			sum += used
+		}
+		// A bucket keeps the fraction of a permit that drained before its refund.
+		if got := offer(l, "", 1, 1000); got != 1000-sum && (s.algorithm == "log" || got != 999-sum) {
+			t.Errorf("%d remained, want %d", got, 1000-sum)
+		}
+	})
+}
+
+// BenchmarkDecisions has 32 callers ask for one key that always has room, with and
+// without leases of 100, and reports the ratio as x-lease. The server's time for a
+// decision is from its own statistics, so nothing else should be using it.
+func BenchmarkDecisions(b *testing.B) {
+	for algorithm := range algorithms {
+		b.Run(algorithm, func(b *testing.B) {
+			s := newSite(b, algorithm, env(b, "SEAWALL_TEST_REDIS"))
+			perSecond := func(lease, each int) float64 {
+				l, start := s.limiter(b, limiter.PerSecond(1e9), redislimit.Options{Lease: lease}), time.Now()
+				return float64(offer(l, "", 32, each)) / time.Since(start).Seconds()
+			}
+			serverSeconds := func() (sum float64) {
+				for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
+					seconds, _ := strconv.ParseFloat(s.client.InfoMap(b.Context(), "cpu").Item("CPU", field), 64)
+					sum += seconds
+				}
+				return sum
+			}
+			for b.Loop() {
+				before := serverSeconds()
+				plain := perSecond(0, 2000)
+				b.ReportMetric((serverSeconds()-before)*1e6/(32*2000), "server-µs")
+				leased := perSecond(100, 50_000)
+				b.ReportMetric(plain, "plain/s")
+				b.ReportMetric(leased, "leased/s")
+				b.ReportMetric(leased/plain, "x-lease")
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+// BenchmarkMemory reports what Redis holds for a key with 10,000 admissions.
+func BenchmarkMemory(b *testing.B) {
+	for algorithm := range algorithms {
+		b.Run(algorithm, func(b *testing.B) {
+			for b.Loop() {
+				s := newSite(b, algorithm, env(b, "SEAWALL_TEST_REDIS"))
+				offer(s.limiter(b, perDay(10_000), redislimit.Options{}), "", 10, 1000)
+				key := s.client.Keys(b.Context(), s.prefix+"*").Val()[0]
+				b.ReportMetric(float64(s.client.MemoryUsage(b.Context(), key, 0).Val()), "B/key")
+				s.client.Del(b.Context(), key)
+			}
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
