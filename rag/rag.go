@@ -7,7 +7,7 @@
 //
 // Passages come from any [Retriever]. [Index] is one that lives in memory and
 // needs no server and no model; package pgvector has one on PostgreSQL; [Fuse]
-// combines several.
+// combines several. [ReadDocuments] reads what to put in them from files.
 package rag
 
 import (
@@ -63,8 +63,8 @@ var (
 	// another part of the search was late or failed. It wraps that part's error.
 	ErrPartial = errors.New("rag: partial results")
 
-	// ErrPanic is a panic in a retriever or model. The message has its stack.
-	ErrPanic = errors.New("rag: panic")
+	// ErrPanic is a panic in a retriever, embedder or model. The message has its stack.
+	ErrPanic = ingest.ErrPanic
 
 	// ErrNoAnswer is a reply that is canned, empty, refused or filtered.
 	ErrNoAnswer = errors.New("rag: the model gave no answer")

@@ -120,6 +120,9 @@ func (r *relay) follow(ctx context.Context, chunks iter.Seq2[seawall.Chunk, erro
 		if ctx.Err() != nil {
 			break
 		}
+		for _, call := range c.ToolCalls {
+			size += len(call.Arguments)
+		}
 		if size += len(c.Text) + len(c.Reasoning) + len(c.Refusal); size > maxAnswer {
 			return nil, fmt.Errorf("%w: the reply is over 16 MiB; set Options.Chat.MaxTokens", seawall.ErrProtocol)
 		}

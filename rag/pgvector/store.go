@@ -203,7 +203,9 @@ func (s *Store) IDs(ctx context.Context) (ids []string, err error) {
 }
 
 // sql puts the prefix, which New checked, in place of each {} that starts a name.
-func (s *Store) sql(statement string) string { return strings.ReplaceAll(statement, "{}_", s.prefix+"_") }
+func (s *Store) sql(statement string) string {
+	return strings.ReplaceAll(statement, "{}_", s.prefix+"_")
+}
 
 // transact runs f in a transaction with these settings.
 //

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -83,7 +84,7 @@ func (o Options) Embed(ctx context.Context, docs, old []Document) (Space, error)
 			// A panic here would be out of the reach of the caller's recover.
 			defer func() {
 				if p := recover(); p != nil {
-					err = fmt.Errorf("rag: the embedder panicked: %v", p)
+					err = fmt.Errorf("%w: %v\n%s", ErrPanic, p, debug.Stack())
 				}
 			}()
 			vectors[i], spaces[i], err = o.embed(ctx, batch)

@@ -19,18 +19,21 @@ import (
 var (
 	ErrInvalid  = errors.New("rag: invalid input")
 	ErrMismatch = errors.New("rag: vectors do not match")
+	ErrPanic    = errors.New("rag: panic")
 )
 
 const (
 	maxID       = 1 << 10
 	maxTitle    = 2 << 10
 	maxMetadata = 64 << 10
-	maxText     = 64 << 20
 	maxQuery    = 64 << 10
 
 	// groupSize is about how many passages are embedded and stored together,
 	// and so how much paid work a failure can lose.
 	groupSize = 512
+
+	// MaxText is the longest text of a document, in bytes.
+	MaxText = 64 << 20
 
 	// DefaultK is the number of hits that a query's zero K stands for.
 	DefaultK = 5
@@ -94,7 +97,7 @@ type Passage struct {
 func Groups[D ~Source](o Options, docs []D) (iter.Seq[[]Document], error) {
 	last := make(map[string]int, len(docs))
 	for i, d := range docs {
-		if fault := check(Source(d)); fault != "" {
+		if fault := Check(Source(d)); fault != "" {
 			return nil, fmt.Errorf("%w: document %d (ID %.60q) %s", ErrInvalid, i+1, Source(d).ID, fault)
 		}
 		last[Source(d).ID] = i
@@ -136,8 +139,8 @@ func (o Options) split(s Source) Document {
 	return doc
 }
 
-// check returns what is wrong with s and what to do about it, or "".
-func check(s Source) string {
+// Check returns what is wrong with s and what to do about it, or "".
+func Check(s Source) string {
 	metadata := 0
 	for k, v := range s.Metadata {
 		if metadata += len(k) + len(v); !Storable(k) || !Storable(v) {
@@ -153,7 +156,7 @@ func check(s Source) string {
 		return "has a title over 2 KiB; move it into Text"
 	case metadata > maxMetadata:
 		return "has over 64 KiB of metadata; keep only what filters and sources need"
-	case len(s.Text) > maxText:
+	case len(s.Text) > MaxText:
 		return "has over 64 MiB of text; divide it into several documents"
 	case !utf8.ValidString(s.Title) || !utf8.ValidString(s.Text):
 		return "is not valid UTF-8; convert it from its encoding first"
