@@ -159,9 +159,9 @@ func (t *tuner) judge(r *round) {
 // rebase takes r's latencies as those of a provider without a queue.
 func (t *tuner) rebase(r *round, load float64) {
 	stretch := t.stretch(r)
-	rose, fell := stretch > headroom, stretch < 1/calm
+	rose, fell := stretch > headroom, stretch < dipShare
 	weight := 0.5 // where the old baseline holds, two measurements beat one
-	if stretch > calm || fell {
+	if stretch > calm || stretch < 1/calm {
 		weight = 1
 	}
 	setBaselines(r.samples, weight)
@@ -201,7 +201,7 @@ func (t *tuner) steer(r *round, load float64, busy bool) {
 		t.climbing = false
 	case t.cautious > 0:
 		t.set(limit + 1 + limit/50)
-	case t.climbing:
+	case t.climbing && stretch < (calm+headroom)/2:
 		t.set(max(limit, 2*capacity))
 	default:
 		t.set(max(limit, headroom*capacity))

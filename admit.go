@@ -48,7 +48,7 @@ func (k *call) admit() (*attempt, error) {
 	err := k.model.breaker.refusal()
 	if err == nil {
 		r := m.request()
-		if limit := m.entered.Add(patience); k.hint.Alternative && (r.Deadline.IsZero() || limit.Before(r.Deadline)) {
+		if limit := m.entered.Add(patience); k.hint.Hurry && (r.Deadline.IsZero() || limit.Before(r.Deadline)) {
 			r.Deadline = limit
 		}
 		if k.model.gate.Len() > 0 {

@@ -138,7 +138,7 @@ func (a *attempt) roundTrip() error {
 func (a *attempt) Read(p []byte) (int, error) {
 	a.watchdog.watch()
 	n, err := a.body.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a broken connection
+	if err != nil && err != io.EOF {
 		err = &failure{kind: ErrInterrupted, also: ErrConnection, cause: err, retry: true, broken: true}
 	}
 	return n, err

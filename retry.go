@@ -90,9 +90,9 @@ func (k *call) pause(a *attempt) error {
 	delay := k.delays.NextBackOff()
 	if f.wait > 0 {
 		// Those who were told the same time must not all come back at it.
-		delay = max(delay, f.wait+rand.N(min(f.wait/10, time.Second)+1)) //nolint:gosec // jitter
+		delay = max(delay, f.wait+rand.N(min(f.wait/10, time.Second)+1))
 	}
-	if deadline := k.deadline(); !deadline.IsZero() && delay >= time.Until(deadline) || k.hint.Alternative && delay > patience {
+	if deadline := k.deadline(); !deadline.IsZero() && delay >= time.Until(deadline) || k.hint.Hurry && delay > patience {
 		return f
 	}
 	if _, openFor := k.model.breaker.status(); openFor > delay {

@@ -11,9 +11,11 @@ import (
 // Hint describes the step that a call belongs to.
 type Hint struct {
 	// Alternative says that a later step can give a real answer. The client then
-	// does not retry after a timeout, and starts no long wait for the provider
-	// or a quota.
+	// does not retry after a timeout, nor queue behind requests that are timing out.
 	Alternative bool
+	// Hurry says that there is a later step, if only a canned one. The client then
+	// starts no long wait for the provider or a quota.
+	Hurry bool
 	// By is when the step will be given up unless output has begun, or zero. The
 	// client starts no wait that ends later. A stream's limit cannot be a context
 	// deadline, which would cut a healthy answer; the chain cancels the context
@@ -35,6 +37,10 @@ func (o *Owner) Claim(origin string) bool {
 	o.origin.CompareAndSwap(nil, &origin)
 	return *o.origin.Load() == origin
 }
+
+// Follow takes other's provider, unless o has one. It is for a call that was
+// merged into another, and so never reached a client.
+func (o *Owner) Follow(other *Owner) { o.origin.CompareAndSwap(nil, other.origin.Load()) }
 
 type key struct{}
 
