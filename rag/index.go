@@ -41,10 +41,11 @@ type IndexOptions struct {
 	// above what unrelated texts score on yours, or NoMatch never happens.
 	MinSimilarity float64
 
-	// PassageSize is the longest passage, in bytes of UTF-8. The default, 1,200,
-	// is about 200 English words or 400 Chinese characters. seawall.Off keeps
-	// each document whole, for text that is already split.
-	PassageSize int
+	// PassageTokens is the longest passage, as [seawall.EstimateTokens] counts. The
+	// default, 400, is about 270 English words or 400 Chinese characters, and leaves
+	// room for a title in the 512 tokens that small embedding models take.
+	// seawall.Off keeps each document whole, for text that is already split.
+	PassageTokens int
 }
 
 // An Index is a [Retriever] that keeps its documents in memory. It searches

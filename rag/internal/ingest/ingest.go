@@ -48,7 +48,7 @@ type Options struct {
 	Dimensions    int
 	EmbedBatch    int
 	MinSimilarity float64
-	PassageSize   int
+	PassageTokens int
 }
 
 // Resolve checks o and fills in the defaults.
@@ -62,12 +62,12 @@ func (o Options) Resolve() (Options, error) {
 		return o, fmt.Errorf("rag: IndexOptions.EmbedBatch is %d; use 0 for the default", o.EmbedBatch)
 	case o.MinSimilarity != seawall.Off && !(0 <= o.MinSimilarity && o.MinSimilarity <= 1):
 		return o, fmt.Errorf("rag: IndexOptions.MinSimilarity is %v; use 0 to 1, or seawall.Off", o.MinSimilarity)
-	case o.PassageSize < 16 && o.PassageSize != 0 && o.PassageSize != seawall.Off:
-		return o, fmt.Errorf("rag: IndexOptions.PassageSize is %d; use at least 16, 0 for the default, or seawall.Off", o.PassageSize)
+	case o.PassageTokens < 8 && o.PassageTokens != 0 && o.PassageTokens != seawall.Off:
+		return o, fmt.Errorf("rag: IndexOptions.PassageTokens is %d; use at least 8, 0 for the default, or seawall.Off", o.PassageTokens)
 	}
 	o.EmbedBatch = cmp.Or(o.EmbedBatch, 32)
 	o.MinSimilarity = cmp.Or(o.MinSimilarity, 0.25)
-	o.PassageSize = cmp.Or(o.PassageSize, 1200)
+	o.PassageTokens = cmp.Or(o.PassageTokens, 400)
 	return o, nil
 }
 
@@ -129,10 +129,10 @@ func (o Options) split(s Source) Document {
 	text := cmp.Or(strings.TrimSpace(lineEnds.Replace(s.Text)), strings.TrimSpace(doc.Title))
 	switch {
 	case text == "":
-	case o.PassageSize == seawall.Off:
+	case o.PassageTokens == seawall.Off:
 		doc.Passages = []Passage{{Text: text}}
 	default:
-		for _, p := range Split(text, o.PassageSize) {
+		for _, p := range Split(text, o.PassageTokens) {
 			doc.Passages = append(doc.Passages, Passage{Text: p})
 		}
 	}

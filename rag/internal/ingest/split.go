@@ -1,25 +1,28 @@
 package ingest
 
 import (
+	"sort"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/rivo/uniseg"
+
+	"github.com/seawall-go/seawall"
 )
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", " ")
 
-// Split divides text into passages of at most size bytes. A Markdown heading
+// Split divides text into passages of at most that many tokens. A Markdown heading
 // starts a new one. Otherwise the cut falls after a paragraph or a sentence,
 // and inside a sentence only if that alone is too long. Line ends become "\n",
 // and only the white space between passages is lost.
-func Split(text string, size int) []string {
+func Split(text string, tokens int) []string {
 	var passages []string
 	for _, rest := range sections(lineEnds.Replace(text)) {
 		for rest = strings.TrimSpace(rest); rest != ""; {
 			n := len(rest)
-			if n > size {
+			if size := fitting(rest, tokens); size < n {
 				n = cut(rest, size)
 			}
 			passages = append(passages, strings.TrimSpace(rest[:n]))
@@ -27,6 +30,26 @@ func Split(text string, size int) []string {
 		}
 	}
 	return passages
+}
+
+// fitting returns the length of the longest start of s that is within tokens.
+func fitting(s string, tokens int) int {
+	const bytesPerToken = 4 // the most that the estimate gives any text
+	most := bytesPerToken * min(tokens, len(s))
+	if len(s) <= most && seawall.EstimateTokens(s) <= tokens {
+		return len(s)
+	}
+	return runeStart(s, sort.Search(min(most, len(s)), func(n int) bool {
+		return seawall.EstimateTokens(s[:runeStart(s, n+1)]) > tokens
+	}))
+}
+
+// runeStart moves i back to the start of its code point.
+func runeStart(s string, i int) int {
+	for 0 < i && i < len(s) && !utf8.RuneStart(s[i]) {
+		i--
+	}
+	return i
 }
 
 // sections divides text before each Markdown heading that follows body text.
@@ -146,9 +169,7 @@ func Clip(s string, n int) string {
 		end += len(char)
 	}
 	if end == 0 {
-		for end = n; end > 0 && !utf8.RuneStart(s[end]); {
-			end--
-		}
+		end = runeStart(s, n)
 	}
 	return s[:end]
 }
