@@ -29,9 +29,6 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    errcheck:
-      exclude-functions:
-        - github.com/seawall-go/seawall_test.wantKind # returns the error that it checked
     gosec:
       excludes:
         - G104 # errcheck does this
@@ -44,6 +41,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling # Close, Flush and printing
+    rules:
+      - linters: [errcheck]
+        source: '^\s*wantKind\(' # a test helper that returns the error it has checked
 
 formatters:
   enable:

@@ -91,6 +91,9 @@ func (a *Accumulator) Add(c Chunk) {
 	if c.Meta != nil {
 		a.head.Meta = *c.Meta
 	}
+	if c.Text == "" && c.Reasoning == "" && c.Refusal == "" && c.FinishReason == "" && len(c.ToolCalls) == 0 && c.echo.Echo == nil {
+		return // it belongs to no choice
+	}
 	b := builderAt(&a.choices, c.Index)
 	b.text = append(b.text, c.Text...)
 	b.reasoning = append(b.reasoning, c.Reasoning...)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/dialect"
@@ -23,12 +24,15 @@ type Verdict struct {
 	RetryAfter time.Duration
 }
 
+// maxMessage keeps a page of HTML or an echoed request from becoming an error text.
+const maxMessage = 2000
+
 var providerKinds = [...]struct {
 	kind   error
 	advice string
 }{
 	dialect.Server:         {ErrServer, ""},
-	dialect.Auth:           {ErrAuth, "check the API key; with WithBaseURL it must be given by WithAPIKey"},
+	dialect.Auth:           {ErrAuth, "check the API key and its permissions"},
 	dialect.QuotaExhausted: {ErrQuotaExhausted, "add credit or raise the account's limit"},
 	dialect.RateLimited:    {ErrRateLimited, ""},
 	dialect.ContextLength:  {ErrContextLength, "shorten the input or use a larger model"},
@@ -71,6 +75,9 @@ func (a *attempt) providerFailure(reported *dialect.Failure) *failure {
 		StatusCode: status, Code: hide.Replace(reported.Code), Type: hide.Replace(reported.Type),
 		Message: hide.Replace(reported.Message), Header: header.Clone(), Body: []byte(hide.Replace(string(reported.Body))),
 	}
+	if len(api.Message) > maxMessage { // only now, so as not to cut a key in two
+		api.Message = strings.ToValidUTF8(api.Message[:maxMessage], "") + "…"
+	}
 	if api.Message == "" && status >= http.StatusBadRequest {
 		api.Message = http.StatusText(status)
 	}
@@ -80,22 +87,32 @@ func (a *attempt) providerFailure(reported *dialect.Failure) *failure {
 		}
 	}
 
-	advice := providerKinds[kind].advice
+	advice := a.advice(kind, api)
 	if review := a.call.client.cfg.classifier; review != nil {
 		v = review(api, v)
 		if v.Kind = cmp.Or(v.Kind, providerKinds[kind].kind); !errors.Is(v.Kind, providerKinds[kind].kind) {
 			advice = ""
 		}
 	}
-	if status == http.StatusNotFound {
-		advice = "check the model's name, and that the base URL is the API's, which usually ends in /v1"
-	}
 	return &failure{kind: v.Kind, cause: api, advice: advice, retry: v.Retry, wait: max(v.RetryAfter, 0), broken: errors.Is(v.Kind, ErrServer)}
+}
+
+func (a *attempt) advice(kind dialect.Kind, api *APIError) string {
+	switch {
+	case api.StatusCode == http.StatusNotFound:
+		return "check the model's name, and that the base URL is the API's, which usually ends in /v1"
+	case a.call.relayed:
+	case kind == dialect.Auth && len(secrets(a.request)) == 0:
+		return "no API key was sent; give one with WithAPIKey (OPENAI_API_KEY is not read when WithBaseURL is given)"
+	case kind == dialect.BadRequest && a.call.info.Operation == "embeddings" && dialect.RejectsBatchSize(api.Message):
+		return "send fewer inputs at once with WithEmbedBatchSize"
+	}
+	return providerKinds[kind].advice
 }
 
 // connectionFailure describes an error from the transport.
 func (a *attempt) connectionFailure(err error) *failure {
-	f := &failure{kind: ErrConnection, cause: redactedError{err, redactor(a.request).Replace(err.Error())}, retry: true, broken: true}
+	f := &failure{kind: ErrConnection, cause: &redactedError{err, redactor(a.request).Replace(err.Error())}, retry: true, broken: true}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		f.also = ErrTimeout
 		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" || a.watchdog.connecting() {

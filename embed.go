@@ -58,7 +58,7 @@ func (c *Client) Embed(ctx context.Context, req EmbedRequest) (*EmbedResponse, e
 
 	batches := c.embedBatches(&req)
 	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(embedWorkers)
+	g.SetLimit(min(embedWorkers, unlimited(c.cfg.concurrency.Limit))) // more would only fill the queue
 	for i := range batches {
 		g.Go(func() error { return c.embed(ctx, &req, &batches[i]) })
 		if ctx.Err() != nil {
@@ -113,7 +113,10 @@ func (c *Client) embedBatches(req *EmbedRequest) (batches []embedBatch) {
 }
 
 func (c *Client) embed(ctx context.Context, req *EmbedRequest, b *embedBatch) error {
-	body := map[string]any{"model": req.Model, "encoding_format": "float"}
+	body := map[string]any{"encoding_format": "float"}
+	if req.Model != "" {
+		body["model"] = req.Model
+	}
 	if req.Dimensions != 0 {
 		body["dimensions"] = req.Dimensions
 	}

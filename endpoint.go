@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -24,7 +25,7 @@ type endpoint struct {
 	host                         string
 	origin                       string // the base URL without query or credentials
 	chatURL, embedURL, modelsURL *url.URL
-	header                       http.Header
+	header                       *http.Header // a pointer, which fmt does not follow this deep
 }
 
 func (e *endpoint) resolve() error {
@@ -41,13 +42,16 @@ func (e *endpoint) resolve() error {
 		return fmt.Errorf("%s %w", urlName, err)
 	}
 
-	e.header = http.Header{"Content-Type": {"application/json"}, "User-Agent": {"seawall"}}
+	e.header = &http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}, "User-Agent": {"seawall"}}
 	if base.User != nil {
 		password, _ := base.User.Password()
 		e.header.Set("Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(base.User.Username()+":"+password)))
 		base.User = nil
 	}
-	key = strings.TrimSpace(strings.TrimPrefix(key, "\ufeff"))
+	key = strings.TrimPrefix(strings.TrimSpace(strings.TrimPrefix(key, "\ufeff")), "Bearer ")
+	if strings.HasPrefix(key, `"`) || strings.HasPrefix(key, "'") {
+		return fmt.Errorf("%s is in quotes; remove them", keyName)
+	}
 	if strings.ContainsFunc(key, func(r rune) bool { return r < ' ' || r > '~' }) {
 		return fmt.Errorf("%s has a line break or a non-ASCII character inside it; copy it again", keyName)
 	}
@@ -60,6 +64,7 @@ func (e *endpoint) resolve() error {
 		}
 		e.header.Set(h[0], strings.TrimSpace(h[1]))
 	}
+	e.givenHeaders = nil
 
 	e.host, e.origin = base.Host, base.Scheme+"://"+base.Host+strings.TrimRight(base.Path, "/")
 	e.chatURL, e.embedURL, e.modelsURL = base.JoinPath("chat/completions"), base.JoinPath("embeddings"), base.JoinPath("models")
@@ -72,8 +77,13 @@ func parseBaseURL(raw string) (*url.URL, error) {
 	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("must be an http or https URL, such as http://localhost:8080/v1")
 	}
-	if strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/chat/completions") {
-		return nil, errors.New("must end before /chat/completions, which the client adds")
+	if _, err := strconv.ParseUint(cmp.Or(u.Port(), "0"), 10, 16); err != nil {
+		return nil, errors.New("has a port above 65535")
+	}
+	for _, added := range []string{"/chat/completions", "/embeddings"} {
+		if strings.HasSuffix(strings.TrimRight(u.Path, "/"), added) {
+			return nil, fmt.Errorf("must end before %s, which the client adds", added)
+		}
 	}
 	u.Path, u.Fragment = cmp.Or(u.Path, "/"), ""
 	return u, nil
@@ -92,7 +102,7 @@ func checkHeader(name, value string) error {
 
 // request returns a template for attempts to copy. Without a body it is a GET.
 func (e *endpoint) request(u *url.URL, body []byte) *http.Request {
-	r := &http.Request{Method: http.MethodGet, URL: u, Header: e.header, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}
+	r := &http.Request{Method: http.MethodGet, URL: u, Header: *e.header, Proto: "HTTP/1.1", ProtoMajor: 1, ProtoMinor: 1}
 	if body != nil {
 		r.Method = http.MethodPost
 		setBody(r, body)

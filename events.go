@@ -39,13 +39,13 @@ func (e *events) isStream() (bool, error) {
 	}
 	for {
 		b, err := e.src.Peek(1)
-		if err == io.EOF { //nolint:errorlint // Read wraps every other
+		if err == io.EOF {
 			return true, nil
 		} else if err != nil {
 			return false, err
 		}
-		if !strings.Contains(" \t\r\n\ufeff", string(b)) {
-			return !strings.Contains("{[<", string(b)), nil
+		if strings.IndexByte(" \t\r\n\ufeff", b[0]) < 0 {
+			return strings.IndexByte(":deir", b[0]) >= 0, nil // a comment, data, event, error, id or retry
 		}
 		_, _ = e.src.Discard(1) // it is buffered
 	}

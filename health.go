@@ -55,12 +55,14 @@ func (c *Client) Health(ctx context.Context) error {
 		_, err := dialect.Models(body)
 		return dialect.PublicModelList(a.request.URL.Hostname(), a.reply.Header), err
 	})
-	if err == nil && public {
-		// The list proves nothing about the key. An empty chat request is refused
-		// either way, but for the key first.
+	if listed := err == nil; listed && public || noSuchPath(err) {
+		// There is no list, or it proves nothing about the key. An empty chat request
+		// is refused either way, but for the key first.
 		j.request = c.cfg.request(c.cfg.chatURL, []byte("{}"))
-		_, _, err = fetch(ctx, c, j, func(*attempt, []byte) (bool, error) { return true, nil })
-		if api, ok := errors.AsType[*APIError](err); ok && api.StatusCode != http.StatusUnauthorized {
+		_, _, err = fetch(ctx, c, j, func(_ *attempt, body []byte) (dialect.Usage, error) { return dialect.Inspect(body) })
+		api, _ := errors.AsType[*APIError](err)
+		if errors.Is(err, ErrBadRequest) && !noSuchPath(err) ||
+			listed && api != nil && !blamesKey(err) && api.StatusCode < http.StatusBadGateway {
 			return nil
 		}
 	}
@@ -68,6 +70,13 @@ func (c *Client) Health(ctx context.Context) error {
 		return &Error{Meta: e.Meta, RetryAfter: e.RetryAfter, Err: fmt.Errorf("%s failed: %w", reached.stage(err), e.Err)}
 	}
 	return err
+}
+
+func blamesKey(err error) bool { return errors.Is(err, ErrAuth) || errors.Is(err, ErrQuotaExhausted) }
+
+func noSuchPath(err error) bool {
+	api, ok := errors.AsType[*APIError](err)
+	return ok && (api.StatusCode == http.StatusNotFound || api.StatusCode == http.StatusMethodNotAllowed)
 }
 
 // progress remembers the last stage that a connection began.
@@ -90,7 +99,7 @@ func (p *progress) stage(err error) string {
 	op, _ := errors.AsType[*net.OpError](err)
 	began, _ := p.began.Load().(string)
 	switch {
-	case errors.Is(err, ErrAuth):
+	case blamesKey(err):
 		return "the key"
 	case dns:
 		return "DNS"

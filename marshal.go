@@ -2,9 +2,12 @@ package seawall
 
 import (
 	"cmp"
-	"fmt"
+	"encoding/json"
+	"maps"
 	"reflect"
 	"strconv"
+
+	"github.com/seawall-go/seawall/internal/dialect"
 )
 
 // MarshalJSON returns the body that Chat would send to a provider that none of
@@ -97,8 +100,9 @@ func (r *ChatRequest) count(name string, field int) int {
 	if !replaced {
 		return field
 	}
-	n, _ := strconv.ParseFloat(fmt.Sprint(reflect.Indirect(reflect.ValueOf(v))), 64)
-	return int(min(n, maxCost))
+	text, _ := json.Marshal(v)
+	n, _ := strconv.ParseFloat(string(text), 64) // zero for anything but a number
+	return int(min(max(n, 0), maxCost))
 }
 
 func (e *encoder) tools(name string, tools []Tool) {
@@ -123,14 +127,17 @@ func (e *encoder) tools(name string, tools []Tool) {
 }
 
 func (e *encoder) toolChoice(name, choice string) {
-	switch choice {
-	case "", "auto", "none", "required":
+	if !namesTool(choice) {
 		e.optionalText(name, choice)
-	default:
-		e.raw(name, `{"type":"function","function":{`)
-		e.text("name", choice)
-		e.close("}}")
+		return
 	}
+	e.raw(name, `{"type":"function","function":{`)
+	e.text("name", choice)
+	e.close("}}")
+}
+
+func namesTool(choice string) bool {
+	return choice != "" && choice != "auto" && choice != "none" && choice != "required"
 }
 
 func (e *encoder) responseFormat(name string, f *ResponseFormat) {
@@ -176,30 +183,50 @@ func (e *encoder) message(m *Message, origin string) {
 	e.optionalText("refusal", m.Refusal)
 	e.optionalText("tool_call_id", m.ToolCallID)
 
-	own := m.echo.Echo != nil && m.echo.origin == origin
+	echo, unknown := m.echo.to(origin), m.unknown
 	if len(m.ToolCalls) > 0 {
-		e.raw("tool_calls", "[")
-		for _, t := range m.ToolCalls {
-			e.raw("", `{"type":"function"`)
-			e.text("id", t.ID)
-			e.raw("function", "{")
-			e.text("name", t.Name)
-			e.text("arguments", cmp.Or(t.Arguments, "{}"))
-			e.close("}")
-			if own && m.echo.ToolExtras[t.ID] != nil {
-				e.raw("extra_content", string(m.echo.ToolExtras[t.ID]))
-			}
-			e.close("}")
-		}
-		e.close("]")
-		if own && m.echo.ReasoningField != "" {
-			e.text(m.echo.ReasoningField, m.Reasoning)
+		e.toolCalls(m.ToolCalls, echo)
+		e.reasoning(m, echo, origin)
+		if unknown["tool_calls"] != nil {
+			unknown = maps.Clone(unknown)
+			delete(unknown, "tool_calls")
 		}
 	}
-	if own && m.echo.Details != nil {
-		e.raw("reasoning_details", string(m.echo.Details))
+	if echo.Details != nil {
+		e.raw("reasoning_details", string(echo.Details))
 	}
-	e.extra(m.unknown)
+	e.extra(unknown)
+}
+
+func (e *encoder) toolCalls(calls []ToolCall, echo dialect.Echo) {
+	e.raw("tool_calls", "[")
+	for _, t := range calls {
+		e.raw("", `{"type":"function"`)
+		e.text("id", t.ID)
+		e.raw("function", "{")
+		e.text("name", t.Name)
+		e.text("arguments", cmp.Or(t.Arguments, "{}"))
+		e.close("}")
+		if extra := echo.ToolExtras[t.ID]; extra != nil {
+			e.raw("extra_content", string(extra))
+		}
+		e.close("}")
+	}
+	e.close("]")
+}
+
+// reasoning adds the reasoning of a turn with tool calls, if the provider wants it.
+func (e *encoder) reasoning(m *Message, echo dialect.Echo, origin string) {
+	text := m.Reasoning
+	if m.echo.origin != "" && m.echo.origin != origin {
+		text = ""
+	}
+	if echo.ReasoningContent || dialect.NeedsReasoning(origin) && m.unknown["reasoning_content"] == nil {
+		e.text("reasoning_content", text)
+	}
+	if echo.Reasoning {
+		e.text("reasoning", text)
+	}
 }
 
 func (e *encoder) parts(m *Message) {

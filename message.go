@@ -17,8 +17,8 @@ type Message struct {
 	// Role is "system", "developer", "user", "assistant" or "tool".
 	Role    string
 	Content string
-	// Reasoning is the model's thinking. It is sent back only to the provider
-	// that it came from, and only on a turn with tool calls.
+	// Reasoning is the model's thinking. It is sent back only on a turn with tool
+	// calls, and never to a provider other than the one that it is known to be from.
 	Reasoning string
 	// Refusal is the model's explanation for not answering.
 	Refusal string
@@ -37,7 +37,15 @@ type Message struct {
 // echo is what one provider needs sent back with its turn.
 type echo struct {
 	*dialect.Echo
-	origin string
+	origin string // empty if it was read from the caller's JSON
+}
+
+// to returns what may be sent to the provider at origin.
+func (e echo) to(origin string) dialect.Echo {
+	if e.Echo == nil || e.origin != "" && e.origin != origin {
+		return dialect.Echo{}
+	}
+	return *e.Echo
 }
 
 // System returns a system message.

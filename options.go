@@ -46,7 +46,7 @@ func WithBaseURL(url string) Option { return func(c *config) { c.givenURL = &url
 // sends none. The default is OPENAI_API_KEY, unless [WithBaseURL] is given.
 func WithAPIKey(key string) Option { return func(c *config) { c.givenKey = &key } }
 
-// WithModel sets the model for chat requests that name none.
+// WithModel sets the model for requests that name none.
 func WithModel(name string) Option { return func(c *config) { c.model = name } }
 
 // WithHeader sends a header with every request, replacing one of the same name.

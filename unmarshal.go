@@ -7,9 +7,10 @@ import (
 	"fmt"
 	"reflect"
 
-	"github.com/seawall-go/seawall/internal/dialect"
-
 	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/seawall-go/seawall/internal/dialect"
 )
 
 // UnmarshalJSON replaces r by the request that a body in OpenAI's form makes.
@@ -24,18 +25,28 @@ func (r *ChatRequest) UnmarshalJSON(data []byte) error {
 	for name, raw := range body {
 		switch field := fields[name]; {
 		case name == "stream" || name == "stream_options" || isNull(raw):
+		case name == "model" && string(raw) == `""`:
 		case name == "messages":
 			if err := r.readMessages(raw); err != nil {
 				return err
 			}
 		case field == nil || !readParameter(raw, field):
-			if r.Extra == nil {
-				r.Extra = map[string]any{}
-			}
-			r.Extra[name] = raw
+			keep(&r.Extra, name, raw)
 		}
 	}
+	if namesTool(r.ToolChoice) {
+		// A provider's own word, such as "any", is not the name of a tool.
+		keep(&r.Extra, "tool_choice", body["tool_choice"])
+		r.ToolChoice = ""
+	}
 	return nil
+}
+
+func keep(m *map[string]any, name string, raw json.RawMessage) {
+	if *m == nil {
+		*m = map[string]any{}
+	}
+	(*m)[name] = raw
 }
 
 func isNull(raw []byte) bool { return string(raw) == "null" }
@@ -160,10 +171,7 @@ func (m *Message) read(data []byte) error {
 			known = name == "tool_calls" && m.readToolCalls(raw)
 		}
 		if !known {
-			if m.unknown == nil {
-				m.unknown = map[string]any{}
-			}
-			m.unknown[name] = raw
+			keep(&m.unknown, name, raw)
 		}
 	}
 	return nil
@@ -200,12 +208,20 @@ func (m *Message) readToolCalls(raw []byte) bool {
 			Name      string            `json:"name"`
 			Arguments dialect.Arguments `json:"arguments"`
 		} `json:"function"`
+		Extra jsontext.Value `json:"extra_content"`
 	}
-	if jsonv2.Unmarshal(raw, &wire, jsonv2.RejectUnknownMembers(true)) != nil {
+	if jsonv2.Unmarshal(raw, &wire, dialect.Lenient, jsonv2.RejectUnknownMembers(true)) != nil {
 		return false
 	}
+	extras := map[string]jsontext.Value{}
 	for _, w := range wire {
 		m.ToolCalls = append(m.ToolCalls, ToolCall{w.ID, w.Function.Name, string(w.Function.Arguments)})
+		if w.Extra.Kind() == '{' {
+			extras[w.ID] = w.Extra
+		}
+	}
+	if len(extras) > 0 {
+		m.echo.Echo = &dialect.Echo{ToolExtras: extras}
 	}
 	return true
 }

@@ -14,8 +14,11 @@ type chatReply struct {
 	envelope
 	ID      string       `json:"id"`
 	Model   string       `json:"model"`
-	Message present      `json:"message"` // of a flat error
 	Choices []wireChoice `json:"choices"`
+
+	// Of a flat error.
+	Message present `json:"message"`
+	Msg     present `json:"msg"`
 }
 
 type wireChoice struct {
@@ -27,6 +30,14 @@ type wireChoice struct {
 	Usage        *wireUsage   `json:"usage"` // Moonshot
 }
 
+// finish returns the finish reason. DashScope has spelled its absence "null".
+func (c *wireChoice) finish() string {
+	if c.FinishReason == "null" {
+		return ""
+	}
+	return c.FinishReason
+}
+
 type wireMessage struct {
 	Content          content          `json:"content"`
 	Refusal          string           `json:"refusal"`
@@ -34,11 +45,19 @@ type wireMessage struct {
 	Reasoning        optional         `json:"reasoning"`
 	ReasoningDetails []map[string]any `json:"reasoning_details"`
 	ToolCalls        []wireToolCall   `json:"tool_calls"`
+	Extra            jsontext.Value   `json:"extra_content"`
 
 	// Output that the typed calls do not ask for, but that Transport carries.
 	Audio        present `json:"audio"`
 	Images       present `json:"images"`
 	FunctionCall present `json:"function_call"`
+}
+
+func (m *wireMessage) other() bool { return bool(m.Audio || m.Images || m.FunctionCall) }
+
+// answers reports whether m has more than a role and reasoning.
+func (m *wireMessage) answers() bool {
+	return m.Content.text != "" || m.Refusal != "" || len(m.ToolCalls) > 0 || m.other()
 }
 
 type wireToolCall struct {
@@ -152,16 +171,15 @@ func ParseCompletion(body []byte) (Completion, error) {
 			}
 			c.Message = new(wireMessage)
 		}
-		d := c.Message.read(i, c.FinishReason)
+		d := c.Message.read(i, c.finish())
 		var t turn
 		t.note(c.Message)
 		for _, call := range c.Message.ToolCalls {
 			d.ToolCalls = append(d.ToolCalls, t.extend(t.open(call), call))
 		}
-		if c.FinishReason == "" && !t.whole() {
+		if t.close(&d); d.FinishReason == "" && !t.whole() {
 			return Completion{}, errCutToolCall
 		}
-		t.close(&d)
 		out.Choices[i] = d
 		c.Usage.into(&out.Usage)
 	}

@@ -67,7 +67,7 @@ var rules = []rule{
 		*_spend_limit_exceeded billing_hard_limit_reached billing_not_active arrearage
 		allocationquota.freetieronly exceeded_current_quota_error insufficient_user_quota
 		enforced_spend_limit_reached 1113 1304 1308 1309 1310`), kind: QuotaExhausted},
-	{text: re(`credit balance is too low|enforced_spend_limit_reached`), kind: QuotaExhausted},
+	{text: re(`credit balance is too low|insufficient balance|余额不足|enforced_spend_limit_reached`), kind: QuotaExhausted},
 
 	{codes: of("context_length_exceeded exceed_context_size_error 1261"), kind: ContextLength},
 	{text: re(`maximum context length|range of input length|exceeded model token limit|` +
@@ -82,14 +82,20 @@ var rules = []rule{
 	{codes: of("invalid_api_key authentication_error"), kind: Auth},
 	{status: []int{400}, text: re(`api_key_invalid|api key not valid`), kind: Auth}, // Gemini
 	{codes: of("1302 1303 1305 1312 rate_limit_exceeded rate_limit_error"), kind: RateLimited, retry: true},
-	{text: re(`input content cannot be empty`), kind: BadRequest}, // llama.cpp, as a 500
+	// llama.cpp sends these as a 500.
+	{text: re(`input content cannot be empty|(image|audio) input is not supported|failed to parse (tools|messages|tool call arguments)`), kind: BadRequest},
 	{typ: miniMax, codes: of("2013"), kind: BadRequest},
 
 	{status: []int{401, 403, 407}, kind: Auth},
 	{status: []int{429}, kind: RateLimited, retry: true},
 	{status: []int{408, 409}, kind: Server, retry: true},
 	{status: []int{501, 505}, kind: Server},
-	{status: []int{200}, codes: of("invalid_request_error badrequesterror invalid_prompt"), kind: BadRequest},
+
+	// Inside a success, and with no status of their own.
+	{status: []int{200}, text: re(`rate.?limit|too many requests`), kind: RateLimited, retry: true},
+	{status: []int{200}, codes: of("permission_error"), kind: Auth},
+	{status: []int{200}, codes: of(`invalid_request_error badrequesterror invalid_prompt invalid_parameter_error
+		model_not_found not_found_error`), kind: BadRequest},
 }
 
 var dashScopeQuota = of("insufficient_quota throttling.allocationquota")
@@ -100,8 +106,10 @@ func Classify(f *Failure, status int, h http.Header) (kind Kind, retry bool) {
 	if status < 300 {
 		// An error inside a success often gives the real status as its code.
 		status = http.StatusOK
-		if n, err := strconv.Atoi(f.Code); err == nil && n >= 400 && n < 600 {
-			status = n
+		for _, field := range []any{f.fields["status"], f.fields["status_code"], f.fields["http_code"], f.Code} {
+			if n, err := strconv.Atoi(scalar(field)); err == nil && n >= 400 && n < 600 {
+				status = n
+			}
 		}
 	}
 	kind, retry = Server, true
@@ -138,7 +146,13 @@ func (r rule) hasCode(code string) bool {
 }
 
 // failedFinishes are the finish reasons that stand for a failure of the server.
-var failedFinishes = of("error insufficient_system_resource network_error")
+var failedFinishes = of("error abort insufficient_system_resource network_error")
+
+var batchTooLarge = re(`(?i)batch size|in one batch|too many inputs|array too long`)
+
+// RejectsBatchSize reports whether an error of kind BadRequest is about the
+// number of inputs to embed.
+func RejectsBatchSize(message string) bool { return batchTooLarge.MatchString(head(message)) }
 
 // RejectsStreamOptions reports whether an error of kind BadRequest is about
 // stream_options, which some providers do not know.

@@ -1,8 +1,11 @@
 package dialect
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,12 +18,13 @@ type Embeddings struct {
 	Usage   Usage
 }
 
-// vector is a list of numbers, or base64 of little-endian float32s.
+// vector is a list of numbers, or base64 of little-endian float32s. A null in the
+// list, which is how servers write NaN, is read as NaN and not as zero.
 type vector []float32
 
 func (v *vector) UnmarshalJSONFrom(d *jsontext.Decoder) error {
-	if d.PeekKind() != '"' {
-		return json.UnmarshalDecode(d, (*[]float32)(v))
+	if d.PeekKind() == '[' {
+		return v.readList(d)
 	}
 	var raw []byte
 	if err := json.UnmarshalDecode(d, &raw); err != nil {
@@ -33,6 +37,21 @@ func (v *vector) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	_, err := binary.Decode(raw, binary.LittleEndian, []float32(*v))
 	return err
 }
+
+func (v *vector) readList(d *jsontext.Decoder) error {
+	list, err := d.ReadValue()
+	if err != nil {
+		return err
+	}
+	if bytes.Contains(list, []byte("null")) {
+		*v = vector{float32(math.NaN())}
+		return nil
+	}
+	*v = make(vector, 0, bytes.Count(list, []byte(","))+1)
+	return json.Unmarshal(list, (*[]float32)(v))
+}
+
+func notFinite(f float32) bool { return math.IsNaN(float64(f)) || math.IsInf(float64(f), 0) }
 
 // ParseEmbeddings reads the reply to a request of n inputs, and returns one
 // vector for each, in their order.
@@ -67,6 +86,9 @@ func ParseEmbeddings(body []byte, n int) (*Embeddings, error) {
 		}
 		if i < 0 || i >= n || out.Vectors[i] != nil {
 			return nil, fmt.Errorf("%w: embedding index %d is out of range or repeated", ErrMalformed, i)
+		}
+		if slices.ContainsFunc(d.Embedding, notFinite) {
+			return nil, fmt.Errorf("%w: vector %d holds something that is not a finite number", ErrMalformed, i)
 		}
 		if len(d.Embedding) == 0 || len(d.Embedding) != len(r.Data[0].Embedding) {
 			return nil, fmt.Errorf("%w: vector %d is empty or differs in size from the others", ErrMalformed, i)

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"strconv"
@@ -9,8 +10,8 @@ import (
 	"github.com/go-json-experiment/json"
 )
 
-// maxMessage keeps a page of HTML or an echoed request from becoming an error text.
-const maxMessage = 2000
+// maxSearched is how much of a message is searched for its meaning.
+const maxSearched = 8 << 10
 
 // Failure is an error that a provider reported, in whatever shape.
 type Failure struct {
@@ -26,15 +27,18 @@ func (f *Failure) Error() string { return f.Message }
 // becomes the message.
 func ParseFailure(body []byte) *Failure {
 	f := &Failure{Body: append([]byte(nil), body...)}
-	var v any
-	if json.Unmarshal(body, &v, Lenient) != nil {
-		f.Message = pageText(string(body))
-	} else {
-		f.read(v)
+	body = bytes.TrimPrefix(body, []byte("\ufeff"))
+	// A refused stream may come as an event, whatever its status.
+	_, event, _ := bytes.Cut(body, []byte("data:"))
+	event, _, _ = bytes.Cut(event, []byte("\n"))
+	for _, text := range [][]byte{body, event} {
+		var v any
+		if json.Unmarshal(text, &v, Lenient) == nil {
+			f.read(v)
+			return f
+		}
 	}
-	if len(f.Message) > maxMessage {
-		f.Message = strings.ToValidUTF8(f.Message[:maxMessage], "") + "…"
-	}
+	f.Message = pageText(string(body))
 	return f
 }
 
@@ -45,6 +49,7 @@ var errorPaths = [][]any{
 	{"x_groq", "error"},     // Groq streams
 	{"choices", 0, "error"}, // OpenRouter
 	{"response", "error"},   // Responses streams
+	{"errors", 0},           // Cloudflare
 	{},                      // older vLLM, Mistral, llama.cpp streams
 }
 
@@ -54,20 +59,25 @@ func (f *Failure) read(body any) {
 		return
 	}
 	for _, path := range errorPaths {
-		switch e := at(body, path...).(type) {
+		found := at(body, path...)
+		if blank(found) {
+			continue
+		}
+		switch e := found.(type) {
 		case string:
-			if e != "" {
-				f.Message, f.Code = e, scalar(at(body, "code"))
-				if more := scalar(at(body, "message")); more != "" {
-					f.Message += ": " + more
-				}
-				return
+			f.Message, f.Code = e, scalar(at(body, "code"))
+			if more := scalar(at(body, "message")); more != "" {
+				f.Message += ": " + more
 			}
+			return
 		case map[string]any:
 			f.fields = e
 			f.Code = scalar(e["code"])
 			f.Type = cmp.Or(scalar(e["type"]), scalar(e["status"]))
 			f.Message = cmp.Or(describe(e["message"]), describe(e["detail"]), describe(e["msg"]))
+			if raw := describe(at(e, "metadata", "raw")); raw != "" {
+				f.Message += ": " + raw // OpenRouter's own message is only "Provider returned error"
+			}
 			return
 		}
 	}
@@ -100,22 +110,23 @@ func describe(v any) string {
 // evidence is the text that rules search: the message, and the details that
 // some providers put beside it. The rest of the body may repeat the prompt.
 func (f *Failure) evidence() string {
-	text := f.Message + "\n" + scalar(at(f.fields, "metadata", "raw"))
+	lines := []string{head(f.Message)}
 	for _, detail := range list(f.fields["details"]) {
-		text += "\n" + scalar(at(detail, "reason"))
+		lines = append(lines, scalar(at(detail, "reason")))
 		for _, violation := range list(at(detail, "violations")) {
-			text += "\nquotaid:" + scalar(at(violation, "quotaId"))
+			lines = append(lines, "quotaid:"+scalar(at(violation, "quotaId")))
 		}
 	}
 	if at(f.fields, "metadata", "flagged_input") != nil || at(f.fields, "metadata", "reasons") != nil {
-		text += "\nflagged"
+		lines = append(lines, "flagged")
 	}
-	return strings.ToLower(text)
+	return strings.ToLower(strings.Join(lines, "\n"))
 }
+
+func head(s string) string { return s[:min(len(s), maxSearched)] }
 
 // pageText returns the title of an HTML page, or else the text on one line.
 func pageText(s string) string {
-	s = s[:min(len(s), 4*maxMessage)]
 	if _, rest, ok := strings.Cut(s, "<title>"); ok {
 		s, _, _ = strings.Cut(rest, "</title>")
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json"
@@ -32,17 +33,29 @@ func (e *envelope) failed() bool {
 	return bool(e.Error || e.Detail || e.XGroq.Error) || e.Object == "error" || e.BaseResp.StatusCode != 0
 }
 
-// present is true for a field that holds more than null or an empty value.
+// present is true for a field that holds more than null or empty values. Relays
+// written in Go put an error of empty fields in every reply.
 type present bool
 
 func (p *present) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	v, err := d.ReadValue()
-	switch string(v) {
-	case "null", "false", `""`, "{}", "[]":
-	default:
-		*p = true
+	if err != nil || v.Kind() == 'n' {
+		return err
 	}
-	return err
+	var decoded any
+	*p = present(json.Unmarshal(v, &decoded, Lenient) != nil || !blank(decoded))
+	return nil
+}
+
+// blank reports whether decoded JSON holds nothing but zero values.
+func blank(v any) bool {
+	switch v := v.(type) {
+	case map[string]any:
+		return blank(slices.Collect(maps.Values(v)))
+	case []any:
+		return !slices.ContainsFunc(v, func(item any) bool { return !blank(item) })
+	}
+	return v == nil || v == false || v == "" || v == 0.0
 }
 
 // decode reads a whole reply into v, which embeds an envelope.

@@ -51,7 +51,7 @@ func isDone(e sse.Event) bool { return !e.Error && bytes.Equal(e.Data, []byte("[
 type ChatStream struct {
 	// Choices is how many choices were asked for; zero means one.
 	Choices int
-	// Limit bounds the bytes of the events whose content must be remembered.
+	// Limit bounds the bytes that must be remembered: names, ids and the echo.
 	Limit int
 
 	// ID and Model are set once the provider has sent them.
@@ -82,8 +82,8 @@ func (s *ChatStream) Event(e sse.Event) (output, last bool, err error) {
 	if err := parse(e, r); err != nil {
 		return false, false, err
 	}
-	if r.Message && len(r.Choices) == 0 {
-		if f := ParseFailure(e.Data); f.Code != "" {
+	if (r.Message || r.Msg) && len(r.Choices) == 0 {
+		if f := ParseFailure(e.Data); f.Code != "" && f.Code != "0" || strings.Contains(strings.ToLower(f.Type), "error") {
 			return false, false, f
 		}
 	}
@@ -117,31 +117,41 @@ func (s *ChatStream) choice(c *wireChoice, event []byte) (output bool, err error
 		s.turns = append(s.turns, turn{})
 	}
 	t, m := &s.turns[c.Index], &c.Delta
-	if c.Message != nil && !s.output && c.FinishReason != "" {
-		m = c.Message // a whole completion as the only event
+	if c.Message != nil && c.Message.answers() && !m.answers() {
+		// After deltas, a message only says them again.
+		if t.unsplit {
+			return false, fmt.Errorf("%w: choice %d has several messages and no deltas", ErrMalformed, c.Index)
+		} else if !t.answered {
+			m, t.unsplit = c.Message, true
+		}
 	}
 	c.Usage.into(&s.usage)
 
-	if len(m.ToolCalls)+len(m.ReasoningDetails) > 0 {
-		if s.kept += len(event); s.kept > s.Limit || len(t.calls)+len(m.ToolCalls) > maxToolCalls {
-			return false, fmt.Errorf("%w: its tool calls and reasoning details pass %d bytes or %d calls", ErrMalformed, s.Limit, maxToolCalls)
-		}
+	if len(m.ReasoningDetails)+len(m.Extra) > 0 {
+		s.kept += len(event)
 	}
-	d := m.read(c.Index, c.FinishReason)
+	d := m.read(c.Index, c.finish())
 	t.note(m)
 	for _, w := range m.ToolCalls {
 		if w.ID == "" && w.Function.Name == "" && w.Function.Arguments == "" && w.Extra.Kind() != '{' {
 			continue
 		}
-		if td := t.extend(t.find(w), w); td != (ToolDelta{Index: td.Index}) {
+		td := t.extend(t.find(w), w)
+		if td != (ToolDelta{Index: td.Index}) {
 			d.ToolCalls = append(d.ToolCalls, td)
 		}
+		if s.kept += len(td.ID) + len(td.Name) + len(w.Extra); len(t.calls) > maxToolCalls {
+			return false, fmt.Errorf("%w: it has more than %d tool calls", ErrMalformed, maxToolCalls)
+		}
+	}
+	if s.kept > s.Limit {
+		return false, sse.ErrTooLarge
 	}
 	if d.FinishReason != "" {
 		t.finished = true
 		t.close(&d)
 	}
-	return s.emit(d) || bool(m.Audio || m.Images || m.FunctionCall) || s.output && len(m.ReasoningDetails) > 0, nil
+	return s.emit(d) || m.other() || s.output && len(m.ReasoningDetails) > 0, nil
 }
 
 func (s *ChatStream) emit(d Delta) bool {
@@ -153,8 +163,8 @@ func (s *ChatStream) emit(d Delta) bool {
 }
 
 // End implements [Stream]. Either a finish reason or [DONE] closes an answer,
-// but relays append [DONE] after a failure too, so alone it vouches neither for
-// an empty answer nor for an unfinished tool call.
+// but relays append [DONE] after a failure too, so alone it does not vouch for
+// an answer that is empty or stops inside JSON.
 func (s *ChatStream) End() error {
 	s.Deltas = s.Deltas[:0]
 	if !s.output {
@@ -165,11 +175,11 @@ func (s *ChatStream) End() error {
 	}
 	for i := range s.turns {
 		switch t := &s.turns[i]; {
-		case t.finished:
+		case t.finished || !t.seen && s.Choices <= 1:
 		case !s.done:
 			return fmt.Errorf("%w: the stream had neither a finish reason nor [DONE]", ErrIncomplete)
-		case !t.whole():
-			return errCutToolCall
+		case t.cut() != nil:
+			return t.cut()
 		}
 	}
 	for i := range s.turns {

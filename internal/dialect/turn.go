@@ -1,7 +1,6 @@
 package dialect
 
 import (
-	"bytes"
 	"crypto/rand"
 	"fmt"
 	"maps"
@@ -24,9 +23,9 @@ type ToolDelta struct {
 // Echo is what a provider needs to see again when its turn is sent back. It is
 // not modified once made.
 type Echo struct {
-	// ReasoningField is the name under which reasoning came, on a turn with tool
-	// calls. Providers require their own name and reject the other.
-	ReasoningField string
+	// ReasoningContent and Reasoning say under which names reasoning came, on a
+	// turn with tool calls. Providers require their own name and reject the other.
+	ReasoningContent, Reasoning bool
 	// Details is OpenRouter's reasoning_details.
 	Details jsontext.Value
 	// ToolExtras holds Gemini's extra_content by tool call id.
@@ -35,18 +34,25 @@ type Echo struct {
 
 // turn follows one choice: its tool calls and what must be echoed.
 type turn struct {
-	calls          []*toolCall
-	reasoningField string
-	details        []*detail
-	changed        bool // since the last close
-	finished       bool
+	calls   []*toolCall
+	details []*detail
+	extra   jsontext.Value // extra_content that came outside any call
+	text    nesting
+
+	reasoningContent, reasoning bool // as in Echo
+
+	seen     bool
+	answered bool // it has had more than reasoning
+	unsplit  bool // it came as a whole message
+	changed  bool // since the last close
+	finished bool
 }
 
 type toolCall struct {
 	index     int
 	wireIndex *int
 	id, name  string
-	arguments []byte
+	arguments nesting
 	extra     jsontext.Value
 }
 
@@ -60,11 +66,12 @@ type detail struct {
 var streamedDetails = map[string]string{"reasoning.text": "text", "reasoning.summary": "summary"}
 
 func (t *turn) note(m *wireMessage) {
-	switch {
-	case m.ReasoningContent.set:
-		t.reasoningField = "reasoning_content"
-	case m.Reasoning.set && t.reasoningField == "":
-		t.reasoningField = "reasoning"
+	t.seen, t.answered = true, t.answered || m.answers()
+	t.text.scan(m.Content.text)
+	t.reasoningContent = t.reasoningContent || m.ReasoningContent.set
+	t.reasoning = t.reasoning || m.Reasoning.set
+	if m.Extra.Kind() == '{' {
+		t.extra, t.changed = m.Extra.Clone(), true
 	}
 	for i, fields := range m.ReasoningDetails {
 		t.changed = true
@@ -112,6 +119,13 @@ func (t *turn) find(w wireToolCall) *toolCall {
 	}
 	switch {
 	case latest == nil:
+		// Under a new index, a fragment that brings no name or id of its own has only
+		// the last call to belong to.
+		if n := len(t.calls); n > 0 && w.Function.Name == "" {
+			if last := t.calls[n-1]; (w.ID == "" || w.ID == last.id) && (w.Function.Arguments == "" || !last.whole()) {
+				return last
+			}
+		}
 		return t.open(w)
 	case w.Function.Name == "":
 		if w.ID != "" && latest.id != "" && (w.Function.Arguments == "" || latest.whole()) {
@@ -134,21 +148,32 @@ func (t *turn) extend(c *toolCall, w wireToolCall) ToolDelta {
 	// A name may come again whole, or in pieces.
 	d.Name = strings.TrimPrefix(w.Function.Name, c.name)
 	c.name += d.Name
-	c.arguments = append(c.arguments, d.Arguments...)
+	c.arguments.scan(d.Arguments)
 	if w.Extra.Kind() == '{' {
 		c.extra = w.Extra.Clone()
 	}
 	return d
 }
 
-func (c *toolCall) whole() bool {
-	args := bytes.TrimSpace(c.arguments)
-	return bytes.HasSuffix(args, []byte("}")) && jsontext.Value(args).IsValid(Lenient)
-}
+func (c *toolCall) whole() bool { return c.arguments.begun && !c.arguments.open() }
 
-// whole reports whether every call has arguments that are a complete object.
+// whole reports whether every call has arguments, and all of them.
 func (t *turn) whole() bool {
 	return !slices.ContainsFunc(t.calls, func(c *toolCall) bool { return !c.whole() })
+}
+
+// cut returns an error if a streamed turn that has no finish reason shows that it
+// was cut short.
+func (t *turn) cut() error {
+	switch {
+	case !t.whole():
+		return errCutToolCall
+	case !t.answered:
+		return fmt.Errorf("%w: it stopped before the answer began", ErrIncomplete)
+	case t.text.open():
+		return fmt.Errorf("%w: its JSON answer is unfinished", ErrIncomplete)
+	}
+	return nil
 }
 
 // close adds to d the ids and empty arguments that the provider left out, and
@@ -159,14 +184,22 @@ func (t *turn) close(d *Delta) {
 	}
 	t.changed = false
 	echo := &Echo{ToolExtras: map[string]jsontext.Value{}}
+	if len(t.calls) > 0 {
+		echo.ReasoningContent, echo.Reasoning = t.reasoningContent, t.reasoning
+		if first := t.calls[0]; first.extra == nil {
+			first.extra = t.extra // Gemini looks for its signature on the first call
+		}
+	}
 	for _, c := range t.calls {
 		fix := ToolDelta{Index: c.index}
 		if c.id == "" {
 			c.id = "call_" + rand.Text()
 			fix.ID = c.id
 		}
-		if len(bytes.TrimSpace(c.arguments)) == 0 {
-			c.arguments, fix.Arguments = []byte("{}"), "{}"
+		// A call that was stopped before its arguments must not look like one with none.
+		if !c.arguments.begun && d.FinishReason != "length" && d.FinishReason != "content_filter" {
+			fix.Arguments = "{}"
+			c.arguments.scan(fix.Arguments)
 		}
 		if fix != (ToolDelta{Index: c.index}) {
 			d.ToolCalls = append(d.ToolCalls, fix)
@@ -174,7 +207,6 @@ func (t *turn) close(d *Delta) {
 		if c.extra != nil {
 			echo.ToolExtras[c.id] = c.extra
 		}
-		echo.ReasoningField = t.reasoningField
 	}
 	if len(t.details) > 0 {
 		all := make([]map[string]any, len(t.details))
@@ -186,7 +218,7 @@ func (t *turn) close(d *Delta) {
 		}
 		echo.Details, _ = json.Marshal(all, json.Deterministic(true), Lenient) // decoded JSON always encodes
 	}
-	if echo.ReasoningField != "" || echo.Details != nil || len(echo.ToolExtras) > 0 {
+	if echo.ReasoningContent || echo.Reasoning || echo.Details != nil || len(echo.ToolExtras) > 0 {
 		d.Echo = echo
 	}
 }

@@ -11,7 +11,11 @@ import (
 // longestWait stands for any longer one, so that arithmetic cannot overflow.
 const longestWait = 365 * 24 * time.Hour
 
-var waitInMessage = re(`(?i)(?:try again|retry) (?:in|after) (?:([\d.]+) ?sec|((?:[\d.]+(?:ms|h|m|s))+)\b)`)
+var (
+	waitInMessage = re(`(?:try again|retry) (?:in|after) ((?:[\d.]+ ?(?:millisecond|second|sec|minute|min|hour|ms|h|m|s)s?)+)\b|([\d.]+ ?(?:秒|分钟))后[再重]`)
+	unitNames     = strings.NewReplacer(" ", "", "milliseconds", "ms", "millisecond", "ms", "seconds", "s", "second", "s", "secs", "s", "sec", "s",
+		"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h", "秒", "s", "分钟", "m")
+)
 
 // Wait returns how long the provider asked a client to stay away, or zero.
 // throttled says that f is a rate limit: rate-limit headers come with every
@@ -28,8 +32,8 @@ func Wait(f *Failure, h http.Header, throttled bool) time.Duration {
 			asked = max(asked, duration(scalar(v)))
 		}
 	}
-	if m := waitInMessage.FindStringSubmatch(f.Message); asked == 0 && m != nil {
-		asked = duration(m[1] + m[2])
+	if m := waitInMessage.FindStringSubmatch(strings.ToLower(head(f.Message))); asked == 0 && m != nil {
+		asked = duration(unitNames.Replace(m[1] + m[2]))
 	}
 	if asked > 0 || !throttled {
 		return asked
@@ -46,16 +50,16 @@ func Wait(f *Failure, h http.Header, throttled bool) time.Duration {
 
 func retryAfter(h http.Header) time.Duration {
 	v := h.Get("Retry-After")
-	until, err := http.ParseTime(v)
+	date, err := http.ParseTime(v)
 	if err != nil {
-		return duration(v)
+		return cmp.Or(duration(v), number(v, time.Second)) // what is no likely Unix time is a long wait
 	}
 	// The server's own clock is the one that its date refers to.
 	now, err := http.ParseTime(h.Get("Date"))
 	if err != nil {
 		now = time.Now()
 	}
-	return min(max(until.Sub(now), 0), longestWait)
+	return min(max(date.Sub(now), 0), longestWait)
 }
 
 // Window is what rate-limit headers say about one quota. An unknown Limit or
@@ -101,11 +105,20 @@ func duration(s string) time.Duration {
 	}
 	switch n, _ := strconv.ParseFloat(s, 64); {
 	case n > 9e11 && n < 9e12:
-		return min(max(time.Until(time.UnixMilli(int64(n))), 0), longestWait)
+		return until(n)
 	case n > 9e8 && n < 9e9:
-		return min(max(time.Until(time.UnixMilli(int64(n*1000))), 0), longestWait)
+		return until(n * 1000)
 	}
 	return number(s, time.Second)
+}
+
+// until returns the time to a Unix time in milliseconds. No quota's window is
+// longer than a year, so past that it is the clocks that differ.
+func until(ms float64) time.Duration {
+	if d := time.Until(time.UnixMilli(int64(ms))); d > 0 && d <= longestWait {
+		return d
+	}
+	return 0
 }
 
 func number(s string, unit time.Duration) time.Duration {

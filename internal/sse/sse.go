@@ -1,8 +1,8 @@
 // Package sse splits a server-sent event stream into events.
 //
-// It departs from the standard where a strict reader would lose a failure: a
-// field named "error" and a bare JSON line are events too, and so is a last
-// event that lacks its closing blank line.
+// It departs from the standard where a strict reader would lose text or a
+// failure: a field named "error" and bare JSON are events too, and an event that
+// lacks its closing blank line ends with the stream, or where the next JSON begins.
 package sse
 
 import (
@@ -33,71 +33,89 @@ type Reader struct {
 	data    []byte
 	afterCR bool
 	started bool
+
+	// A line that turned out to begin the next event, and the error that ended it.
+	next    []byte
+	nextErr error
 }
 
 // NewReader returns a Reader that refuses events of more than limit bytes. It
-// takes from src no more than the events that it returns.
+// takes from src nothing past the blank line that closes an event.
 func NewReader(src *bufio.Reader, limit int) *Reader {
 	return &Reader{src: src, limit: limit}
 }
 
-// Next returns the next event, passing over comments and events without data.
-// At the end of the stream it returns io.EOF.
+// Next returns the next event, passing over comments, pings and events without
+// data. At the end of the stream it returns io.EOF.
 func (r *Reader) Next() (Event, error) {
-	var e Event
-	r.data = r.data[:0]
 	for {
-		line, err := r.line()
-		if err != nil && !errors.Is(err, io.EOF) {
+		e, ping, err := r.block()
+		switch {
+		case err != nil && !errors.Is(err, io.EOF):
 			return Event{}, err
+		case e.Error || len(e.Data) > 0 && !ping:
+			e.Unterminated = err != nil
+			return e, nil
+		case err != nil:
+			return Event{}, err
+		}
+	}
+}
+
+// block reads the lines of one event.
+func (r *Reader) block() (e Event, ping bool, err error) {
+	r.data = r.data[:0]
+	for bare := false; err == nil; {
+		var line []byte
+		if line, err = r.line(); len(line) == 0 {
+			break
 		}
 		if !r.started {
 			r.started = true
 			line = bytes.TrimPrefix(line, []byte("\ufeff"))
 		}
-		r.field(line, &e)
-		if len(r.data) > r.limit {
-			return Event{}, ErrTooLarge
-		}
-		if len(line) > 0 && err == nil {
+		name, value, _ := bytes.Cut(line, []byte(":"))
+		value = bytes.TrimPrefix(value, []byte(" "))
+		switch string(name) {
+		case "data", "error":
+		case "event":
+			e.Error, ping = e.Error || string(value) == "error", string(value) == "ping"
 			continue
+		case "", "id", "retry":
+			continue
+		default:
+			if bare = bare || opens(line); !bare {
+				continue
+			}
+			value = line
 		}
-		if e.Data = bytes.TrimSpace(r.data); len(e.Data) > 0 || e.Error {
-			e.Unterminated = err != nil
-			return e, nil
+		// No JSON has a value straight after a closing brace.
+		if opens(value) && bytes.HasSuffix(r.data, []byte("}")) {
+			r.next, r.nextErr, err = line, err, nil
+			break
 		}
-		if err != nil {
-			return Event{}, err
+		e.Error = e.Error || string(name) == "error"
+		if len(r.data) > 0 {
+			r.data = append(r.data, '\n')
 		}
-		r.data = r.data[:0]
+		if r.data = append(r.data, value...); len(r.data) > r.limit {
+			err = ErrTooLarge
+		}
 	}
+	e.Data = bytes.TrimSpace(r.data)
+	return e, ping, err
 }
 
-func (r *Reader) field(line []byte, e *Event) {
-	name, value, _ := bytes.Cut(line, []byte(":"))
-	value = bytes.TrimPrefix(value, []byte(" "))
-	switch {
-	case string(name) == "data":
-	case string(name) == "error":
-		e.Error = true
-	case len(line) > 0 && line[0] == '{':
-		value = line
-	case string(name) == "event":
-		e.Error = e.Error || string(value) == "error"
-		return
-	default:
-		return
-	}
-	if len(r.data) > 0 {
-		r.data = append(r.data, '\n')
-	}
-	r.data = append(r.data, value...)
-}
+func opens(b []byte) bool { return len(b) > 0 && (b[0] == '{' || b[0] == '[') }
 
 // line returns the next line, which ends in LF, CRLF or CR. With an error it
 // returns what there was of the line.
 func (r *Reader) line() ([]byte, error) {
 	const longestName = len("error: ")
+	if line := r.next; line != nil {
+		r.next = nil
+		return line, r.nextErr
+	}
 	r.long = r.long[:0]
 	for {
 		if _, err := r.src.Peek(1); err != nil {
