@@ -19,7 +19,7 @@ const (
 	promptBytes  = 2048
 	replyBytes   = 1024
 	streamChunks = 1000
-	chunkText    = " word"
+	chunkBytes   = 5
 )
 
 var (
@@ -109,7 +109,7 @@ func oneCall(c client) error {
 func oneStream(c client) error {
 	size := 0
 	err := c.stream(context.Background(), prose[:promptBytes], func(text string) { size += len(text) })
-	if err == nil && size != streamChunks*len(chunkText) {
+	if err == nil && size != streamChunks*chunkBytes {
 		return fmt.Errorf("wrong answer of %d bytes", size)
 	}
 	return err
@@ -143,7 +143,10 @@ func cannedStream() canned {
 		return "data: " + cannedHead + `"object":"chat.completion.chunk","choices":[{"index":0,"delta":` + delta +
 			`,"logprobs":null,"finish_reason":` + finish + "}]}\n\n"
 	}
-	return canned{"text/event-stream", event(`{"role":"assistant","content":""}`, "null") +
-		strings.Repeat(event(`{"content":"`+chunkText+`"}`, "null"), streamChunks) +
-		event("{}", `"stop"`) + "data: [DONE]\n\n"}
+	events := []string{event(`{"role":"assistant","content":""}`, "null")}
+	for i := range streamChunks {
+		// Each text differs, or a decoder that interns strings would allocate nothing.
+		events = append(events, event(fmt.Sprintf(`{"content":" %0*d"}`, chunkBytes-1, i), "null"))
+	}
+	return canned{"text/event-stream", strings.Join(append(events, event("{}", `"stop"`), "data: [DONE]\n\n"), "")}
 }

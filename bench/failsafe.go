@@ -62,7 +62,8 @@ func newFailsafe(s settings) (client, error) {
 	return c, nil
 }
 
-var tokenShare = 96
+// tokenShare is the percentage of a quota that failsafe's limiter is given.
+const tokenShare = 96
 
 func retries(s settings) failsafe.Policy[answer] {
 	b := retrypolicy.NewBuilder[answer]().
@@ -72,7 +73,7 @@ func retries(s settings) failsafe.Policy[answer] {
 			}
 			return providerFault(err) || status(err) == http.StatusTooManyRequests
 		}).
-		WithMaxAttempts(s.attempts).WithBudget(budget.NewBuilder().WithMinConcurrency(20).Build()).
+		WithMaxAttempts(s.attempts).WithBudget(budget.NewBuilder().WithMinConcurrency(50).Build()).
 		WithDelayFunc(func(a failsafe.ExecutionAttempt[answer]) time.Duration {
 			delay := min(s.baseDelay<<a.Retries(), s.maxDelay)
 			delay = delay/2 + rand.N(delay/2)
@@ -86,22 +87,16 @@ func retries(s settings) failsafe.Policy[answer] {
 	return b.Build()
 }
 
-var tune = struct {
-	win     time.Duration
-	samples uint
-	q       float64
-	qa, qb  float64
-	base    uint
-	wait    time.Duration
-}{250 * time.Millisecond, 10, 0.5, 2, 3, 10, time.Second}
-
 func concurrency(s settings) failsafe.Policy[answer] {
 	if !s.adaptive {
 		return bulkhead.NewBuilder[answer](uint(s.inFlight)).WithMaxWaitTime(time.Minute).Build()
 	}
+	// The limit moves a step or two in each window, so the windows are short. These
+	// settings did best over both capacities in a search of about forty.
+	const window = 10 * time.Millisecond
 	return adaptivelimiter.NewBuilder[answer]().WithLimits(1, 1000, uint(s.inFlight)).
-		WithRecentWindow(tune.win, time.Second, tune.samples).WithRecentQuantile(tune.q).WithBaselineWindow(tune.base).
-		WithQueueing(tune.qa, tune.qb).WithMaxWaitTime(tune.wait).Build()
+		WithRecentWindow(window, window, 5).WithRecentQuantile(0.5).WithBaselineWindow(10).
+		WithQueueing(2, 3).WithMaxWaitTime(time.Second).Build()
 }
 
 func status(err error) int {

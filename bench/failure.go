@@ -14,7 +14,7 @@ const (
 	failureEnd = 8 * time.Second
 )
 
-var svc = 50 * time.Millisecond
+const failureService = 50 * time.Millisecond
 
 var outage = scenario{
 	name: "outage", title: "Outage", heading: underLoad, light: true, virtual: true,
@@ -38,7 +38,7 @@ var hang = scenario{
 		{name: "p99", format: "%.0f ms", max: 750},
 	},
 	run: func(t trial) (result, error) {
-		second, e := t.provider(seawalltest.Options{Capacity: 50, Delay: svc})
+		second, e := t.provider(seawalltest.Options{Capacity: 50, Delay: failureService})
 		defer second.Close()
 		l, _, err := runFailure(t, seawalltest.Fault{Rate: 1, Break: seawalltest.Stall}, &e)
 		l = l.between(downFrom, downUntil)
@@ -47,7 +47,7 @@ var hang = scenario{
 }
 
 func runFailure(t trial, f seawalltest.Fault, fallback *endpoint) (load, seawalltest.Stats, error) {
-	p, e := t.provider(seawalltest.Options{Capacity: 50, Delay: svc})
+	p, e := t.provider(seawalltest.Options{Capacity: 50, Delay: failureService})
 	defer p.Close()
 	s := defaults(e)
 	s.fallback = fallback
