@@ -62,15 +62,22 @@ type batchPause struct {
 	failures    int       // of probes that reached the provider
 }
 
+// answered ends a pause, unless the provider has asked for more of it.
+func (b *batch) answered() {
+	if !time.Now().Before(b.hold) {
+		b.resume()
+	}
+}
+
 func (b *batch) succeeded(r *batchRow) {
-	b.resume()
+	b.answered()
 	b.witness, b.survived = max(b.witness, r.call), max(b.survived, r.strikes)
 	b.rejections = 0
 }
 
 // rejected notes an error that no retry can mend.
 func (b *batch) rejected(r *batchRow) {
-	b.resume()
+	b.answered()
 	// A 403 may be a firewall's opinion of one prompt, and a 404 one row's model.
 	misaddressed := statusOf(r.Err) == http.StatusNotFound || errors.Is(r.Err, ErrConnection) || errors.Is(r.Err, ErrProtocol)
 	if errors.Is(r.Err, ErrAuth) || misaddressed && b.witness == 0 {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -158,7 +159,7 @@ func (j *job) send(ctx context.Context, c seawall.Chatter, which state) error {
 func wary(c seawall.Chatter, seen map[symptom]bool) seawall.Chatter {
 	return seawall.ChatFunc(func(ctx context.Context, req seawall.ChatRequest) (*seawall.ChatResponse, error) {
 		resp, err := c.Chat(ctx, req)
-		known := errors.Is(err, seawall.ErrServer) || errors.Is(err, seawall.ErrReadTimeout) || errors.Is(err, seawall.ErrInterrupted)
+		known := slices.ContainsFunc(rowFaults, func(kind error) bool { return errors.Is(err, kind) })
 		if known && seen[failureRecord(err).symptom()] {
 			return nil, finalError{err}
 		}

@@ -64,7 +64,7 @@ func failureRecord(err error) record {
 	if final, ok := errors.AsType[finalError](err); ok {
 		err = final.error
 	}
-	rec := record{Error: &problem{seawall.ErrorKind(err), err.Error()}}
+	rec := record{Error: &problem{kindOf(err), err.Error()}}
 	if api, ok := errors.AsType[*seawall.APIError](err); ok {
 		rec.Response = &response{StatusCode: api.StatusCode, Body: api.Body}
 		if !isObject(api.Body) {
@@ -76,6 +76,21 @@ func failureRecord(err error) record {
 	}
 	return rec
 }
+
+// kindOf looks past a breaker that opened between attempts, to what the row met.
+func kindOf(err error) string {
+	if errors.Is(err, seawall.ErrCircuitOpen) {
+		for _, kind := range rowFaults {
+			if errors.Is(err, kind) {
+				return seawall.ErrorKind(kind)
+			}
+		}
+	}
+	return seawall.ErrorKind(err)
+}
+
+// rowFaults are the errors that may pass, but that a row can also bring on itself.
+var rowFaults = []error{seawall.ErrServer, seawall.ErrReadTimeout, seawall.ErrInterrupted}
 
 func isObject(v jsontext.Value) bool { return v.Kind() == '{' && v.IsValid(lenient) }
 
