@@ -19,8 +19,9 @@ type AdaptiveOptions struct {
 	// should show most of an adjustment's effect within three Intervals.
 	Interval time.Duration
 	// P, I and D are the controller's gains, per Interval; the defaults are 0.4,
-	// 0.08 and 0.05, and -1 turns a term off. They act on the logarithm of the rate
-	// and on the signal's relative distance from Target, so they have no unit.
+	// 0.1 and 0.02, and -1 turns a term off. They act on the logarithm of the rate
+	// and on the signal's relative distance from Target, so they have no unit. P
+	// and D are cut to as little as a quarter while the signal zigzags.
 	P, I, D float64
 }
 
@@ -40,7 +41,7 @@ type Adaptive struct {
 }
 
 // NewAdaptive returns an Adaptive that starts at r and never exceeds it. Under
-// heavy overload the rate halves about every nine Intervals, so keep r within a
+// heavy overload the rate halves about every seven Intervals, so keep r within a
 // few times what the service can carry.
 //
 // The burst, which shrinks with the rate, is one Interval's permits unless
@@ -56,7 +57,7 @@ func NewAdaptive(r Rate, o AdaptiveOptions, opts ...Option) (*Adaptive, error) {
 	}
 	gain := func(set, otherwise float64) float64 { return max(cmp.Or(set, otherwise), 0) }
 	a.pid = pid{
-		p: gain(o.P, 0.4), i: gain(o.I, 0.08), d: gain(o.D, 0.05),
+		p: gain(o.P, 0.4), i: gain(o.I, 0.1), d: gain(o.D, 0.02), trust: 1,
 		floor: math.Log(cmp.Or(float64(o.Min)/float64(r.N), 0.01)),
 	}
 	a.next = a.now() + a.interval
@@ -115,32 +116,4 @@ func (a *Adaptive) Rate() Rate {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return Rate{N: scale(a.rate.N, a.share+1e-12), Per: a.rate.Per} // exp(log(x)) may fall just short of x
-}
-
-const (
-	// smoothing is the weight of the newest error in the filtered one.
-	smoothing = 0.5
-	// horizon is how many steps ahead the controller looks for the error to close.
-	horizon = 20
-)
-
-// A pid is a controller whose output lies in [floor, 0]. It works in increments,
-// so it has no integral to wind up while the output is at either end.
-type pid struct {
-	p, i, d, floor float64
-	out, e, slope  float64
-}
-
-func (c *pid) step(e float64) float64 {
-	slope := smoothing * (e - c.e)
-	c.e += slope
-	change := c.p*slope + c.d*(slope-c.slope)
-	// While the error is closing by itself, as when a backlog drains, pushing on
-	// would overshoot.
-	if c.e*(c.e+horizon*slope) > 0 {
-		change += c.i * c.e
-	}
-	c.slope = slope
-	c.out = min(max(c.out+change, c.floor), 0)
-	return c.out
 }

@@ -43,12 +43,14 @@ func latency(noise float64) func() func(float64) float64 {
 
 // backlog is a queue's mean depth in seconds of work. It can only be worked off by
 // running below capacity for a while, which may take it once past the target.
-func backlog() func(float64) float64 {
-	depth := 0.0
-	return func(use float64) float64 {
-		before := depth
-		depth = min(max(depth+use-1, 0), 10)
-		return (before + depth) / 2
+func backlog(noise float64) func() func(float64) float64 {
+	return func() func(float64) float64 {
+		depth, random := 0.0, rand.New(rand.NewPCG(1, 2))
+		return func(use float64) float64 {
+			before := depth
+			depth = min(max(depth+use-1, 0), 10)
+			return (1 + noise*(2*random.Float64()-1)) * (before + depth) / 2
+		}
 	}
 }
 
@@ -58,8 +60,12 @@ var plants = []plant{
 	{"CPU reported 2 s late", 0.6, 0.6, 0, cpu(2, 2)},
 	{"latency at 50% use", 2, 0.5, 0, latency(0)},
 	{"latency at 80% use", 5, 0.8, 0, latency(0)},
+	// Here 1% of rate is 10% of latency, so a few permits too many count as a swing.
+	{"latency at 90% use", 10, 0.9, 2, latency(0)},
 	{"latency with 5% noise", 2, 0.5, 0, latency(0.05)},
-	{"queue depth", 1, 1, 1, backlog},
+	{"queue depth", 1, 1, 1, backlog(0)},
+	{"queue depth of 2 s", 2, 1, 1, backlog(0)},
+	{"queue depth with 5% noise", 1, 1, 1, backlog(0.05)},
 }
 
 // Demand is always above the limit. Capacity halves, and later doubles.
@@ -98,7 +104,7 @@ func TestAdaptiveSettlesAfterAStep(t *testing.T) {
 					swings := max(len(slices.Compact(sides))-1, 0)
 					t.Logf("capacity %v: within 5%% after %d s, %d swings, rate from %.2f to %.2f of the final one",
 						capacity, settled, swings, slices.Min(rates), slices.Max(rates))
-					if settled > 80 || swings > p.swings {
+					if settled > 60 || swings > p.swings {
 						t.Errorf("rates: %.2f", rates)
 					}
 				}

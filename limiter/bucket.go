@@ -47,7 +47,7 @@ func (k *keyed) initBucket(defaults config, opts []Option) error {
 	}
 	full := rate.Limit(float64(c.rate.N) / c.rate.Per.Seconds())
 	k.init(c, c.burst, func() meter {
-		return &bucket{tokens: rate.NewLimiter(full, 0), full: full, speed: full, burst: c.burst}
+		return &bucket{tokens: rate.NewLimiter(full, 0), full: full, speed: full, steered: 1, burst: c.burst}
 	})
 	return nil
 }
@@ -65,6 +65,7 @@ const (
 type bucket struct {
 	tokens      *rate.Limiter
 	full, speed rate.Limit // the drain at most, and at present
+	steered     float64    // the share that the level is scaled to
 	burst       int
 	lows        []low // rising in both fields
 }
@@ -86,6 +87,16 @@ func (b *bucket) level(now time.Duration) int {
 		return math.MaxInt
 	}
 	return int(level)
+}
+
+// steer scales the level along with an Adaptive's burst. A bucket that is full
+// would otherwise gain or lose that much at once, and every adjustment would act
+// twice over.
+func (b *bucket) steer(now time.Duration, share float64) {
+	if share != b.steered {
+		b.move(now, int(math.Round(min(b.exact(now), float64(b.burst)*b.steered)*(share/b.steered-1))))
+		b.steered = share
+	}
 }
 
 // throttle sets the drain to a share of the full rate from now on.

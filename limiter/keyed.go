@@ -13,8 +13,9 @@ import (
 const forever = 10 * maxPer
 
 // A meter is one key's state under one algorithm. Its level is the number of
-// permits that count against the limit; left alone, it only falls. Times are
-// readings of the limiter's clock, and never go back.
+// permits that count against the limit; left alone, it only falls, and at zero the
+// meter is as good as new. Times are readings of the limiter's clock, and never go
+// back.
 type meter interface {
 	// level brings the meter up to now. It is called before the other methods.
 	level(now time.Duration) int
@@ -81,16 +82,17 @@ func (k *keyed) Allow(_ context.Context, r Request) (Decision, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	now := k.now()
-	e := k.entry(id, now)
+	e := k.keys.open(id, now, k.maxKeys, k.newMeter)
 	if e == nil {
 		wait := k.keys.first().expires - now
 		return Decision{Limit: limit, RetryAfter: wait, ResetAfter: wait}, nil
 	}
-	level := e.level(now)
 	share := k.shareAt(e, now)
 	if b, ok := e.meter.(*bucket); ok {
+		b.steer(now, k.share)
 		b.throttle(now, share)
 	}
+	level := e.level(now)
 	need := n
 	if k.paced {
 		need = 1
@@ -131,7 +133,7 @@ func (k *keyed) Settle(_ context.Context, r Request, d Decision, used int) error
 	now := k.now()
 	e := k.keys.find(id, now)
 	if e == nil && used > n {
-		e = k.entry(id, now)
+		e = k.keys.open(id, now, k.maxKeys, k.newMeter)
 	}
 	if e == nil {
 		return nil
@@ -170,26 +172,6 @@ func (k *keyed) Keys() int {
 	defer k.mu.Unlock()
 	k.keys.sweep(k.now(), math.MaxInt)
 	return k.keys.len()
-}
-
-// entry returns the key's entry, a new one if need be, or nil if there is no
-// room for one.
-func (k *keyed) entry(id uint64, now time.Duration) *entry {
-	// Dropping two keys a call outpaces adding one, and keeps every call short.
-	k.keys.sweep(now, 2)
-	if e := k.keys.find(id, now); e != nil {
-		return e
-	}
-	if k.keys.len() >= k.maxKeys {
-		first := k.keys.first()
-		if first.expires > now {
-			return nil
-		}
-		k.keys.remove(first)
-	}
-	e := &entry{meter: k.newMeter(), born: now}
-	k.keys.insert(id, e, now)
-	return e
 }
 
 func (k *keyed) nextStamp(now time.Duration) time.Duration {

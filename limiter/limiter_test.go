@@ -172,7 +172,11 @@ func TestExtremeRates(t *testing.T) {
 			l := a.must(t, r)
 			first := allow(t, l, "", r.N)
 			second := allow(t, l, "", r.N)
-			if !first.Allowed || second.Allowed || second.RetryAfter < r.Per || second.RetryAfter > 2*r.Per+1 {
+			least := r.Per
+			if a.name == fixedWindow.name {
+				least -= time.Duration(time.Now().UnixNano()) % r.Per
+			}
+			if !first.Allowed || second.Allowed || second.RetryAfter < least || second.RetryAfter > 2*r.Per+1 {
 				t.Errorf("%v: %+v, then %+v", r, first, second)
 			}
 			if wait := l.MinWait("", math.MaxInt); wait < r.Per/2 {
@@ -262,6 +266,21 @@ func TestIdleKeysExpire(t *testing.T) {
 	})
 }
 
+// Entries pass from one key to the next.
+func TestANewKeyInheritsNothing(t *testing.T) {
+	each(t, unpaced, func(t *testing.T, a algorithm) {
+		l := a.must(t, limiter.PerSecond(90), limiter.WithMaxKeys(1), limiter.WithWarmUp(time.Second))
+		for range 5 {
+			allow(t, l, "old", 30)
+			time.Sleep(700 * time.Millisecond)
+		}
+		time.Sleep(4 * time.Second)
+		if got := drain(t, l); got != 30 {
+			t.Errorf("a cold key got %d of 90, want a third", got)
+		}
+	})
+}
+
 func TestFloodOfKeysResetsNobody(t *testing.T) {
 	each(t, algorithms, func(t *testing.T, a algorithm) {
 		l := a.must(t, limiter.PerMinute(5), limiter.WithMaxKeys(50))
@@ -277,7 +296,7 @@ func TestFloodOfKeysResetsNobody(t *testing.T) {
 		}
 		time.Sleep(last.RetryAfter - 1)
 		early := allow(t, l, "new", 1)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		if early.Allowed || !allow(t, l, "new", 1).Allowed {
 			t.Errorf("a full limiter's RetryAfter of %v was not exact", last.RetryAfter)
 		}
@@ -287,15 +306,14 @@ func TestFloodOfKeysResetsNobody(t *testing.T) {
 func TestDecisionsDoNotAllocate(t *testing.T) {
 	each(t, algorithms, func(t *testing.T, a algorithm) {
 		l := a.must(t, limiter.PerSecond(100))
-		// AllocsPerRun rounds down, so a run is a whole period. The key is never idle.
+		// AllocsPerRun rounds down, so a run is a whole period and then a rest, in
+		// which the key is forgotten.
 		second := func() {
 			for range 200 {
 				_, _ = l.Allow(context.Background(), limiter.Request{Key: "k", N: 3})
 				time.Sleep(7 * time.Millisecond)
 			}
-		}
-		if a.name == leakyBucket.name {
-			l = a.must(t, limiter.PerSecond(100), limiter.WithBurst(2))
+			time.Sleep(3 * time.Second)
 		}
 		second()
 		if got := testing.AllocsPerRun(5, second); got != 0 {

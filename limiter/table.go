@@ -6,6 +6,10 @@ import (
 	"time"
 )
 
+// linger is how long an expired entry is kept for the next key that needs one, so
+// that a key which expires between its requests costs no allocation.
+const linger = time.Minute
+
 // A table holds the keys in use and forgets them as they expire.
 //
 // It keeps a hash of each key, so that a key's length costs no memory. The hash
@@ -35,19 +39,38 @@ func (t *table) id(key string) uint64 { return maphash.String(t.seed, key) }
 
 func (t *table) len() int { return len(t.order) }
 
+// find returns the key's entry, unless it has expired.
 func (t *table) find(id uint64, now time.Duration) *entry {
-	e := t.entries[id]
-	if e != nil && e.expires <= now {
-		t.remove(e)
-		return nil
+	if e := t.entries[id]; e != nil && e.expires > now {
+		return e
 	}
-	return e
+	return nil
 }
 
-func (t *table) insert(id uint64, e *entry, expires time.Duration) {
-	e.id, e.expires, e.due = id, expires, expires
+// open returns the key's entry, or nil if that takes more than limit entries. The
+// caller sets its expiry.
+func (t *table) open(id uint64, now time.Duration, limit int, newMeter func() meter) *entry {
+	// Dropping two keys a call outpaces adding one, and keeps every call short.
+	t.sweep(now-linger, 2)
+	e := t.entries[id]
+	switch {
+	case e != nil:
+		if e.expires <= now {
+			e.born = now
+		}
+		return e
+	case t.len() > 0 && t.first().expires <= now:
+		e = t.first()
+		t.remove(e)
+	case t.len() < limit:
+		e = &entry{meter: newMeter()}
+	default:
+		return nil
+	}
+	e.id, e.born, e.expires, e.due = id, now, now, now
 	t.entries[id] = e
 	heap.Push(&t.order, e)
+	return e
 }
 
 func (t *table) remove(e *entry) {

@@ -45,7 +45,7 @@ func TestProcessesAdmitExactlyTheLimit(t *testing.T) {
 		}
 		defer input.Close()
 		for i := range fleet {
-			cmd := exec.CommandContext(t.Context(), os.Args[0])
+			cmd := exec.CommandContext(t.Context(), os.Args[0]) //nolint:gosec // the test binary itself
 			cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", replicaVariable+"="+s.algorithm+" "+s.addresses+" "+s.prefix)
 			cmd.Stdin, cmd.Stdout, fleet[i] = input, &outputs[i], cmd
 			if err := cmd.Start(); err != nil {

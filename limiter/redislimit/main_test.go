@@ -185,7 +185,7 @@ func startRedis(t *testing.T, address string, args ...string) (kill func()) {
 	t.Helper()
 	host, port, _ := net.SplitHostPort(address)
 	args = append(args, "--bind", host, "--port", port, "--save", "", "--dir", t.TempDir())
-	cmd := exec.CommandContext(t.Context(), env(t, "SEAWALL_TEST_REDIS_SERVER"), args...)
+	cmd := exec.CommandContext(t.Context(), env(t, "SEAWALL_TEST_REDIS_SERVER"), args...) //nolint:gosec // the tester names the binary
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
