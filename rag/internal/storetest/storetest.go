@@ -113,16 +113,18 @@ func keywords(s *suite) {
 		doc("cafe", "The Café on Hauptstraße serves the customer’s lunch."),
 		doc("delivery", "订单满九十九元免运费，我们的快递一般三天送达。"),
 		doc("phone", "ｉＰｈｏｎｅ１５支持USB充电。"),
+		doc("network", "Wi-Fi works on the Pixel 9, 7-8 metres away."),
 		doc("cat", "店里有一只猫。"),
 		rag.Document{ID: "title", Title: "Warranty"})
 	for question, want := range map[string]string{
 		"How do I return an item?": "returns", "REFUND": "returns", "ｒｅｆｕｎｄｓ": "returns", "３０": "returns",
 		"cafe": "cafe", "HAUPTSTRASSE": "cafe", "customers": "cafe", "warranties": "title",
 		"运费是多少？": "delivery", "猫": "cat", "IPHONE15怎么样": "phone", "usb": "phone", "如何充电": "phone",
+		"iPhone 15": "phone", "wifi": "network", "pixel9": "network",
 	} {
 		s.finds(text(question), want)
 	}
-	for _, unrelated := range []string{"What is the capital of Peru?", "the", "今天的天气怎么样？", "我们的是什么", "?!", " ", ""} {
+	for _, unrelated := range []string{"What is the capital of Peru?", "the", "78", "今天的天气怎么样？", "我们的是什么", "?!", " ", ""} {
 		s.finds(text(unrelated))
 	}
 }

@@ -69,6 +69,7 @@ func (a *Analyzer) Passage(title, text string) (counts map[string]int, length in
 func (a *Analyzer) scan(text string, word, run func(string)) {
 	text = fold(text)
 	start, last := 0, gap
+	before, beforeEnd := "", 0 // the previous word
 	for i, r := range text + " " {
 		c := classify(r)
 		if c == last {
@@ -84,12 +85,29 @@ func (a *Analyzer) scan(text string, word, run func(string)) {
 			if stem := a.stem(text[start:i]); stem != "" {
 				word(stem)
 			}
+			if before != "" && compound(before, text[beforeEnd:start], text[start:i]) {
+				if stem := a.stem(before + text[start:i]); stem != "" {
+					word(stem)
+				}
+			}
+			before, beforeEnd = text[start:i], i
 		case unspaced:
 			run(text[start:i])
 		case gap:
 		}
 		start, last = i, c
 	}
+}
+
+// compound reports whether people also write these two words as one, as they do
+// Wi-Fi and iPhone 15. Two numbers are a range or a date, and stay apart.
+func compound(first, between, second string) bool {
+	digit := func(b byte) bool { return '0' <= b && b <= '9' }
+	left, right := digit(first[len(first)-1]), digit(second[0])
+	if between == " " {
+		return !left && right && !stopWords[first]
+	}
+	return (between == "-" || between == "\u2010") && (!left || !right)
 }
 
 // stem returns "" for a stop word.

@@ -1,0 +1,217 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/seawall-go/seawall/rag"
+	"github.com/seawall-go/seawall/seawalltest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// A service is the program, running until its test ends or stop is called.
+type service struct {
+	*testing.T
+	ready   chan struct{}
+	started string // the output up to the curl line
+	url     string // from that line
+	stop    func()
+}
+
+var curlLine = regexp.MustCompile(`curl -X POST "(.*)"`)
+
+func (s *service) Write(line []byte) (int, error) {
+	if s.url == "" {
+		s.started += string(line)
+		if m := curlLine.FindSubmatch(line); m != nil {
+			s.url = string(m[1])
+			close(s.ready)
+		}
+	}
+	return len(line), nil
+}
+
+func start(t *testing.T, set settings) *service {
+	t.Helper()
+	if set.addr = "127.0.0.1:0"; set.rpm == 0 {
+		set.rpm = 100
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	s, done := &service{T: t, ready: make(chan struct{})}, make(chan error, 1)
+	go func() { done <- run(ctx, set, log.New(s, "", 0)) }()
+	select {
+	case err := <-done:
+		t.Fatal(err)
+	case <-s.ready:
+	}
+	s.stop = sync.OnceFunc(func() {
+		cancel()
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+	})
+	t.Cleanup(s.stop)
+	return s
+}
+
+// want sends a request and checks the status, and that the reply has parts in order.
+func (s *service) want(route, body string, status int, parts ...string) string {
+	s.Helper()
+	method, path, _ := strings.Cut(route, " ")
+	base, _, _ := strings.Cut(s.url, "/rag/")
+	req, _ := http.NewRequestWithContext(s.Context(), method, base+path, strings.NewReader(body))
+	req.Close = true
+	resp, err := http.DefaultClient.Do(req)
+	if err != nil {
+		s.Fatal(err)
+	}
+	defer resp.Body.Close()
+	reply, err := io.ReadAll(resp.Body)
+	if err != nil || resp.StatusCode != status {
+		s.Errorf("%s: got %d %s (%v), want %d", route, resp.StatusCode, reply, err, status)
+	}
+	wantInOrder(s.T, string(reply), parts...)
+	return string(reply)
+}
+
+func wantInOrder(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	rest, found := text, false
+	for _, part := range parts {
+		if _, rest, found = strings.Cut(rest, part); !found {
+			t.Errorf("%s\nlacks %q", text, part)
+			return
+		}
+	}
+}
+
+const query = "POST /rag/query"
+
+func TestDemo(t *testing.T) {
+	s := start(t, settings{})
+	wantInOrder(t, s.started, "SIMULATED", "shop FAQ")
+	var reply struct {
+		Answer  string
+		Outcome rag.Outcome
+		Sources []rag.Hit
+	}
+	err := json.Unmarshal([]byte(s.want(query+s.url[strings.Index(s.url, "?"):], "", 200)), &reply)
+	if err != nil || reply.Outcome != rag.Generated || reply.Sources[0].ID != "returns" || !strings.Contains(reply.Answer, "30 days") {
+		t.Errorf("the printed curl line gave %+v, %v", reply, err)
+	}
+	s.want(query, "\ufeff"+`{"question": "运费是多少？", "history": [{"role": "user", "content": "你好"}]}`, 200, "包邮", `"generated"`)
+	s.want(query, `{"question": "refund", "filter": {"lang": "zh"}}`, 200, `"no_match"`, `"sources":[]`)
+	s.want(query+"?question=refund&stream=true", "", 200, "event: sources", "event: text", "event: done", `"generated"`)
+	s.want("GET /healthz", "", 200, "ok")
+}
+
+func TestBadRequests(t *testing.T) {
+	s := start(t, settings{rpm: 8})
+	s.want(query, "", 400, "no question")
+	s.want(query, `{"question": " ", "stream": true}`, 400, "empty")
+	s.want(query, "question=refund", 400, "send JSON")
+	s.want(query, `{"question": "refund", "filters": {}}`, 400, "filters")
+	s.want(query, `{"question": "refund", "history": [{"role": "system"}]}`, 400, "role")
+	s.want(query+"?question=100%", "", 400, "percent-encode")
+	s.want(query+"?question=%C4%E3", "", 400, "UTF-8")
+	s.want(query, strings.Repeat(" ", maxBody+1), 413, "256 KiB")
+	s.want(query+"?question=refund", "", 429)
+	s.want("GET /rag/query", "", 405)
+	s.want("GET /healthz", "", 200)
+}
+
+func TestFaults(t *testing.T) {
+	// slow-model is left out for its ten seconds; package rag tests it in virtual time.
+	for name, want := range map[string][]string{
+		"failed-model":     {`"cause":"server"`, `"excerpt"`},
+		"cut-stream":       {"event: text", "event: reset", "event: text", "event: done", `"excerpt"`},
+		"slow-embedding":   {`"cause":"timeout"`}, // partial, unless a loaded machine makes the keywords late too
+		"slow-retrieval":   {`"cause":"timeout"`, `"unavailable"`},
+		"failed-retrieval": {`"unavailable"`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			start(t, settings{fault: name}).want(query+"?question=refund&stream=1", "", 200, want...)
+		})
+	}
+}
+
+func TestShutdownFinishesAnswers(t *testing.T) {
+	asked, stopping := make(chan struct{}), make(chan struct{})
+	provider := seawalltest.NewServer(seawalltest.Options{Delay: 200 * time.Millisecond, Answer: func(seawalltest.Request) seawalltest.Reply {
+		close(asked)
+		<-stopping
+		return seawalltest.Reply{Text: "In time."}
+	}})
+	defer provider.Close()
+	s := start(t, settings{baseURL: provider.URL, model: "m"})
+	go func() {
+		<-asked
+		close(stopping)
+		s.stop()
+	}()
+	s.want(query+"?question=refund", "", 200, "In time.")
+}
+
+func TestStoreFollowsDocs(t *testing.T) {
+	for _, name := range []string{"index", "postgres"} {
+		t.Run(name, func(t *testing.T) {
+			provider := seawalltest.NewServer(seawalltest.Options{})
+			defer provider.Close()
+			dir := t.TempDir()
+			set := settings{baseURL: provider.URL, model: "m", embedModel: "e", docs: dir, index: filepath.Join(t.TempDir(), "index")}
+			if name == "postgres" {
+				if set.index, set.postgres = "", os.Getenv("SEAWALL_TEST_POSTGRES"); set.postgres == "" {
+					t.Skip("SEAWALL_TEST_POSTGRES is not set")
+				}
+			}
+			write := func(name, text string) error { return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600) }
+			if err := errors.Join(write("a.md", "kettles"), write("b.txt", "toasters"), write("c.pdf", "")); err != nil {
+				t.Fatal(err)
+			}
+			wantInOrder(t, start(t, set).started, "Skipped", "c.pdf", "Serving 2 documents")
+			if err := os.Remove(filepath.Join(dir, "b.txt")); err != nil {
+				t.Fatal(err)
+			}
+			paid := provider.Stats().Requests
+			wantInOrder(t, start(t, set).started, "Removed 1", "Serving 1 documents")
+			set.docs = ""
+			s := start(t, set)
+			if provider.Stats().Requests != paid {
+				t.Error("a restart embedded the documents again")
+			}
+			s.want(query+"?question=kettles+toasters+refund", "", 200, `"id":"a.md"`)
+			wantInOrder(t, s.started, "the 1 stored")
+
+			set.addr, set.embedModel = "127.0.0.1:0", "other"
+			if err := run(t.Context(), set, log.New(io.Discard, "", 0)); !errors.Is(err, rag.ErrMismatch) {
+				t.Errorf("another model gave %v, want ErrMismatch", err)
+			}
+		})
+	}
+}
+
+func TestBadFlags(t *testing.T) {
+	for want, set := range map[string]settings{
+		"slow-model": {fault: "typo"}, "-model": {baseURL: "http://127.0.0.1:1"}, "give one": {index: "a", postgres: "b"},
+		"missing": {docs: filepath.Join(t.TempDir(), "missing")}, "-rpm": {rpm: -5},
+	} {
+		set.addr = "127.0.0.1:0"
+		if err := run(t.Context(), set, log.New(io.Discard, "", 0)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%+v gave %v, want it to name %s", set, err, want)
+		}
+	}
+}
