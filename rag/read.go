@@ -87,7 +87,7 @@ func readFolder(root string) (docs []Document, skipped []error, err error) {
 var (
 	frontMatter = regexp.MustCompile(`\A---[ \t]*\n([\w-]+:(?s:.*?)\n)---[ \t]*(?:\n|\z)`)
 	titleField  = regexp.MustCompile(`(?m)^title:[ \t]*(?:"(.*)"|'(.*)'|([^>|\s].*?))[ \t]*$`)
-	heading     = regexp.MustCompile(`\A\s*#[ \t]+(\S.{0,200}?)(?:[ \t]+#+)?[ \t]*(?:\n|\z)`)
+	heading     = regexp.MustCompile(`\A\s*#[\pZ\t]+(\S.{0,200}?)(?:[ \t]+#+)?[ \t]*(?:\n|\z)`)
 )
 
 func readFile(path, id string) (Document, error) {

@@ -136,7 +136,7 @@ func boundary(s string, start int, r rune, end int) (kind, at int) {
 		if strings.HasPrefix(s[end:], " ") {
 			return afterClause, end
 		}
-	case ' ', '\t', '\u3000':
+	case ' ', '\t', '\u00a0', '\u3000':
 		return afterWord, end
 	}
 	return noBoundary, end

@@ -36,7 +36,11 @@ func Query(text string) []Term {
 		list[i].Evidence = max(list[i].Evidence, evidence)
 		return !ok
 	}
-	new(Analyzer).scan(text, func(word string) { add(word, 1) }, func(s string) {
+	word := func(stem string) {
+		add(stem, 1)
+		add(apart+stem, 1)
+	}
+	new(Analyzer).scan(text, word, func(stem string) { add(stem, 1) }, func(s string) {
 		run := []rune(s)
 		filler := fillers(run)
 		for i := range run {

@@ -27,6 +27,10 @@ const (
 	maxStems = 1 << 17 // entries in an Analyzer's cache
 )
 
+// apart marks a compound that a passage writes as two words. Only a question that
+// writes it as one looks for it, since any other has matched the halves already.
+const apart = "-"
+
 // An Analyzer remembers the stems it has computed, which is most of the work.
 // The zero value is ready. It is not safe for concurrent use.
 type Analyzer struct {
@@ -59,14 +63,15 @@ func (a *Analyzer) Passage(title, text string) (counts map[string]int, length in
 			prev = i
 		}
 	}
-	a.scan(title, add, run)
-	a.scan(text, add, run)
+	joined := func(stem string) { a.counts[apart+stem]++ } // its halves have counted towards the length
+	a.scan(title, add, joined, run)
+	a.scan(text, add, joined, run)
 	return a.counts, length
 }
 
-// scan calls word with each stem in text, and run with each stretch of a script
-// that has no spaces.
-func (a *Analyzer) scan(text string, word, run func(string)) {
+// scan calls word with each stem in text, joined with that of each compound, and
+// run with each stretch of a script that has no spaces.
+func (a *Analyzer) scan(text string, word, joined, run func(string)) {
 	text = fold(text)
 	start, last := 0, gap
 	before, beforeEnd := "", 0 // the previous word
@@ -87,7 +92,7 @@ func (a *Analyzer) scan(text string, word, run func(string)) {
 			}
 			if before != "" && compound(before, text[beforeEnd:start], text[start:i]) {
 				if stem := a.stem(before + text[start:i]); stem != "" {
-					word(stem)
+					joined(stem)
 				}
 			}
 			before, beforeEnd = text[start:i], i
@@ -104,7 +109,7 @@ func (a *Analyzer) scan(text string, word, run func(string)) {
 func compound(first, between, second string) bool {
 	digit := func(b byte) bool { return '0' <= b && b <= '9' }
 	left, right := digit(first[len(first)-1]), digit(second[0])
-	if between == " " {
+	if between == " " { // folding has made a no-break space this too
 		return !left && right && !stopWords[first]
 	}
 	return (between == "-" || between == "\u2010") && (!left || !right)
