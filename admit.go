@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/waitq"
@@ -44,18 +45,7 @@ func (k *call) admit() (*attempt, error) {
 		return k.admitted, nil
 	}
 	m := admission{attempt: k.admitted, entered: time.Now(), deadline: k.deadline()}
-	// An open breaker answers at once, even if others wait at the gate.
-	err := k.model.breaker.refusal()
-	if err == nil {
-		r := m.request()
-		if limit := m.entered.Add(patience); k.hint.Hurry && (r.Deadline.IsZero() || limit.Before(r.Deadline)) {
-			r.Deadline = limit
-		}
-		if k.model.gate.Len() > 0 {
-			m.hold()
-		}
-		err = k.model.gate.Wait(k.waits, r, m.try)
-	}
+	err := m.wait()
 	m.reportWaits()
 	k.reportBreaker()
 	if err == nil {
@@ -67,6 +57,33 @@ func (k *call) admit() (*attempt, error) {
 		notify(k.ctx, k.client.cfg.observers, onShed, ShedEvent{k.info, f})
 	}
 	return nil, f
+}
+
+// wait takes the call through the model's gate and the client's queue for slots.
+func (m *admission) wait() error {
+	k := m.call
+	for {
+		// An open breaker answers at once, even if others wait at the gate.
+		if err := k.model.breaker.refusal(); err != nil {
+			return err
+		}
+		r := m.request()
+		if limit := m.entered.Add(patience); k.hint.Hurry && (r.Deadline.IsZero() || limit.Before(r.Deadline)) {
+			r.Deadline = limit
+		}
+		if k.model.gate.Len() > 0 {
+			m.noteHeld()
+		}
+		if err := k.model.gate.Wait(k.waits, r, m.try); err != nil || m.slot.held {
+			return err
+		}
+		if err := m.queueForSlot(false); err != nil {
+			return err
+		}
+		if ok, _, err := m.claim(k.waits); ok || err != nil {
+			return err
+		}
+	}
 }
 
 func (m *admission) request() waitq.Request {
@@ -96,9 +113,10 @@ func (m *admission) tooLate() bool {
 	return !m.deadline.IsZero() && time.Now().After(m.lastStart())
 }
 
-// try is the gate's test. It waits for a slot, but holds none when it says no.
+// try is the gate's test. It holds no slot when it says no. It says yes without a
+// permit if slots, and not the quota, are what is scarce.
 func (m *admission) try() (ok bool, wait time.Duration, err error) {
-	k := m.call
+	k, s := m.call, m.call.client.slots
 	if err := k.model.breaker.refusal(); err != nil {
 		return false, 0, err
 	}
@@ -106,31 +124,38 @@ func (m *admission) try() (ok bool, wait time.Duration, err error) {
 		return false, 0, &waitq.LateError{}
 	}
 	if wait = k.model.pacer.wait(k.cost); wait == 0 {
-		if err := m.takeSlot(); err != nil {
-			return false, 0, err
+		if s.queue.Len() > 0 || !s.take(&m.slot) {
+			if until := k.model.scarceUntil.Load(); until == nil || time.Now().After(*until) {
+				return true, 0, nil
+			}
+			// The call keeps its turn, or smaller ones would take the room it waited for.
+			if err := m.queueForSlot(true); err != nil {
+				return false, 0, err
+			}
 		}
 		ok, wait, err = m.claim(k.waits)
 	}
 	if wait > 0 {
-		m.hold()
+		k.model.scarceUntil.Store(new(time.Now().Add(wait + time.Second)))
+		m.noteHeld()
 	}
 	return ok, wait, err
 }
 
-func (m *admission) hold() {
+func (m *admission) noteHeld() {
 	if m.held = reasonQuota; m.call.model.pacer.cooling() > 0 {
 		m.held = reasonCooldown
 	}
 }
 
-func (m *admission) takeSlot() error {
+// queueForSlot waits for a slot, ahead of the others if front is set.
+func (m *admission) queueForSlot(front bool) error {
 	k, s := m.call, m.call.client.slots
-	if s.queue.Len() == 0 && s.take(&m.slot) {
-		return nil
-	}
+	r := m.request()
+	r.Front = r.Front || front
 	began := time.Now()
 	defer func() { m.queued += time.Since(began) }()
-	err := s.queue.Wait(k.waits, m.request(), func() (bool, time.Duration, error) {
+	err := s.queue.Wait(k.waits, r, func() (bool, time.Duration, error) {
 		if time.Now().After(began) && m.tooLate() {
 			return false, 0, &waitq.LateError{}
 		}
@@ -144,8 +169,8 @@ func (m *admission) takeSlot() error {
 	})
 	if _, late := errors.AsType[*waitq.LateError](err); late {
 		return &failure{
-			kind: ErrOverloaded, also: context.DeadlineExceeded, cause: err, retry: true,
-			advice: "no slot came free in time for an answer; raise Concurrency.Limit or the deadline, or send less",
+			kind: ErrOverloaded, also: errDeadline, cause: err, retry: true,
+			advice: "no slot came free in time for an answer; raise Concurrency.Limit, the deadline or Timeouts.Total, or send less",
 		}
 	}
 	return err
@@ -178,6 +203,9 @@ func (a *attempt) claim(ctx context.Context) (ok bool, wait time.Duration, err e
 	return true, 0, nil
 }
 
+// errDeadline is what a call matches when its time runs out in a queue.
+var errDeadline = errors.Join(ErrTimeout, context.DeadlineExceeded)
+
 // The values of WaitEvent.Reason.
 const (
 	reasonQueue    = "queue"
@@ -193,6 +221,9 @@ func (m *admission) explain(err error) *failure {
 	if late, ok := errors.AsType[*waitq.LateError](err); ok {
 		f := &failure{kind: ErrRateLimited, retry: true, wait: max(late.Wait, k.model.pacer.cooling())}
 		f.advice = "the quota has no room in time for an answer; raise the quota or the deadline, or send less"
+		if !m.deadline.IsZero() && !time.Now().Before(m.deadline) {
+			f.also = errDeadline
+		}
 		if k.model.pacer.cooling() > 0 {
 			f.advice = fmt.Sprintf("the provider has asked for a pause, of which %v remain", f.wait.Round(time.Millisecond))
 		}
@@ -202,9 +233,12 @@ func (m *admission) explain(err error) *failure {
 		return &failure{kind: ErrOverloaded, cause: err, retry: true, advice: "raise Concurrency.Limit or Concurrency.Queue, or send less"}
 	}
 	f := *ended(k.waits)
-	if errors.Is(&f, ErrTimeout) && m.queued > 0 {
+	if errors.Is(&f, ErrTimeout) && m.held != "" {
+		f.also = errors.Join(f.also, ErrRateLimited)
+		f.advice = strings.TrimPrefix(f.advice+"; the call was still waiting for quota", "; ")
+	} else if errors.Is(&f, ErrTimeout) && m.queued > 0 {
 		f.also = errors.Join(f.also, ErrOverloaded)
-		f.advice = "the call was still waiting for a slot; raise Concurrency.Limit or the deadline, or send less"
+		f.advice = strings.TrimPrefix(f.advice+"; the call was still waiting for a slot", "; ")
 	}
 	return &f
 }

@@ -108,7 +108,7 @@ func (a *attempt) roundTrip() error {
 		if r.GetBody != nil {
 			r.Body, _ = r.GetBody() // ours, and it cannot fail
 		}
-		reply, err := a.call.client.cfg.transport.RoundTrip(r)
+		reply, err := a.call.client.cfg.transport.RoundTrip(r) //nolint:bodyclose // release closes it
 		if err != nil {
 			return a.connectionFailure(err)
 		}

@@ -127,6 +127,50 @@ func TestUnderLastingOverloadSuccessesAreFastAndNobodyStarves(t *testing.T) {
 	})
 }
 
+func TestModelsShareTheSlotsAfterOneWasThrottled(t *testing.T) {
+	for _, deadline := range []time.Duration{2 * time.Second, time.Hour} {
+		virtual(t, deadline.String(), func(t *testing.T) {
+			c, srv := connect(t, seawalltest.Options{Delay: 100 * time.Millisecond, Sigma: 0.3, Keep: 1 << 20}, limited(10, 0))
+			srv.Script(seawalltest.Reply{Status: 429, RetryAfter: time.Second})
+			together(3000, func(i int) error {
+				time.Sleep(time.Duration(i) * time.Second / 300)
+				req := ask("hi")
+				req.Model = strconv.Itoa(i % 2)
+				_, err := c.Chat(within(t, deadline), req)
+				return err
+			})
+			throttled := 0
+			for _, r := range srv.Requests()[400:900] {
+				if r.Model == "0" {
+					throttled++
+				}
+			}
+			if throttled < 125 || throttled > 375 {
+				t.Errorf("the throttled model had %d of 500 requests", throttled)
+			}
+		})
+	}
+}
+
+func TestTimeRunsOutInTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{Delay: 10 * time.Second}, limited(1, 0))
+		together(2, func(i int) error {
+			req := ask("hi")
+			if i == 1 {
+				time.Sleep(time.Second)
+				req.Options.Timeouts.Total = time.Second
+			}
+			_, err := c.Chat(t.Context(), req)
+			if i == 1 {
+				wantKind(t, err, seawall.ErrOverloaded, seawall.ErrTimeout, context.DeadlineExceeded)
+				wantText(t, err, "Timeouts.Total", "slot")
+			}
+			return err
+		})
+	})
+}
+
 func TestCloseEndsEveryCall(t *testing.T) {
 	bothWays(t, func(t *testing.T, call caller) {
 		c, srv := connect(t, seawalltest.Options{ChunkDelay: 10 * time.Second}, limited(1, 0))
@@ -152,7 +196,8 @@ func TestCancelledCallSendsNothing(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		_, err := call(ctx, c, ask("hi"))
-		if wantKind(t, err, context.Canceled); srv.Stats().Requests != 0 {
+		wantKind(t, err, context.Canceled)
+		if srv.Stats().Requests != 0 {
 			t.Error("it was sent")
 		}
 	})

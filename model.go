@@ -27,6 +27,9 @@ type model struct {
 	retries retryBudget
 	hedges  hedgeBudget
 
+	// scarceUntil is a little after the gate last expected to be shut.
+	scarceUntil atomic.Pointer[time.Time]
+
 	// Times to a whole plain reply, to a stream's first output and to its end.
 	plain, firstOutput, wholeStream latencies
 	profiles                        [2]profile // plain and streamed, for adaptive concurrency

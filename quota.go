@@ -72,7 +72,7 @@ func newQuotas(all []Quota) (map[string]*quota, error) {
 }
 
 func (q *quota) add(cfg Quota, m meter) error {
-	if m.rate.N == 0 {
+	if m.rate.N == 0 || m.rate.N == Off {
 		return nil
 	}
 	if err := m.rate.Validate(); err != nil {

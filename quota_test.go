@@ -133,7 +133,7 @@ func TestPaceSpreadsAMinuteOverItsSeconds(t *testing.T) {
 
 func TestLargeRequestIsNotStarved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, _ := connect(t, seawalltest.Options{}, seawall.WithQuota(seawall.Quota{Tokens: limiter.PerSecond(6000)}))
+		c, _ := connect(t, seawalltest.Options{Delay: 20 * time.Millisecond}, limited(5, 0), seawall.WithQuota(seawall.Quota{Tokens: limiter.PerSecond(6000)}))
 		together(3000, func(i int) error {
 			time.Sleep(time.Duration(i) * 9 * time.Millisecond)
 			req, start := ask("hi"), time.Now()
@@ -190,7 +190,7 @@ func TestPacesItselfFromHeaders(t *testing.T) {
 		} {
 			virtual(t, kind+"/"+tc.unit+"/"+tc.per.String(), func(t *testing.T) {
 				o := seawalltest.Options{Delay: tc.service, Sigma: 0.3, Keep: 1 << 20}
-				cost, mean := func(r seawalltest.Request) int { return 1 }, 1
+				cost, mean := func(seawalltest.Request) int { return 1 }, 1
 				if tc.unit == "Tokens" {
 					cost, mean = func(r seawalltest.Request) int { return r.MaxTokens }, 300
 				}

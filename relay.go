@@ -114,7 +114,7 @@ func (r *relay) open() io.ReadCloser {
 		if r.events != nil && r.events.ended {
 			r.end(nil)
 		}
-		r.end(k.ctx.Err())
+		r.end(ended(k.ctx))
 	})
 	return r
 }

@@ -36,7 +36,10 @@ func TestStreamSendsOnlyWhenRangedOver(t *testing.T) {
 			if synctest.Wait(); srv.Stats().Requests != want {
 				t.Fatalf("%d requests after %d loops", srv.Stats().Requests, want)
 			}
-			for range stream {
+			for _, err := range stream {
+				if err != nil {
+					t.Fatal(err)
+				}
 			}
 		}
 	})
@@ -77,7 +80,8 @@ func TestCancellationEndsABufferedStream(t *testing.T) {
 			chunks++
 			cancel()
 		}
-		if wantKind(t, last, context.Canceled); chunks != 2 {
+		wantKind(t, last, context.Canceled)
+		if chunks != 2 {
 			t.Errorf("%d elements", chunks)
 		}
 	})

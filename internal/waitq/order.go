@@ -119,6 +119,9 @@ func (o *order) next(shed bool) *waiter {
 			if r.patient.front != nil && o.lastTimed {
 				return r.patient.front
 			}
+			if r.timed.front.Front {
+				return r.timed.front
+			}
 			return r.timed.back
 		}
 		if w := older(r.timed.front, r.patient.front); w != nil {
