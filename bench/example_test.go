@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/http"
 
 	"github.com/openai/openai-go/v3"
@@ -22,7 +21,7 @@ func Example_transport() {
 
 	wall, err := seawall.New(seawall.WithBaseURL(baseURL))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer wall.Close()
 	guarded := &http.Client{Transport: wall.Transport()}

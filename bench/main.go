@@ -68,7 +68,7 @@ func run() error {
 	fmt.Printf("%s, %s/%s, %d cores, medians of %d seeds\n\n%s",
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), *seedsFlag, markdown(tables))
 	if *chartFlag != "" {
-		return os.WriteFile(*chartFlag, []byte(chart(tables)), 0o644)
+		return os.WriteFile(*chartFlag, []byte(chart(tables)), 0o644) //nolint:gosec // a public picture
 	}
 	return nil
 }

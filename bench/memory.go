@@ -40,7 +40,7 @@ func (t trial) remote(name string, adjust func(*settings), f func(client) (resul
 	if err != nil {
 		return r, err
 	}
-	cmd := exec.Command(self, "-provider", name)
+	cmd := exec.CommandContext(context.Background(), self, "-provider", name) //nolint:gosec // this program
 	cmd.Stderr = os.Stderr
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()

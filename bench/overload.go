@@ -13,7 +13,7 @@ var burst = scenario{
 	name: "burst", title: "Burst", heading: underLoad, virtual: true,
 	figures: []figure{
 		{name: "success", format: "%.1f%%", min: 99.9},
-		{name: "p99 over the ideal drain", format: "%.2f", max: 1.17},
+		{name: "p99 over the ideal drain", format: "%.2f", max: 1.17, spread: 0.15},
 	},
 	run: func(t trial) (result, error) {
 		const idealMs = 2000

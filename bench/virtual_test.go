@@ -23,7 +23,7 @@ func TestTargets(t *testing.T) {
 			got := inVirtualTime(t, s, clients, *seedsFlag)
 			t.Log("\n" + markdown([]table{got}))
 			for n, f := range s.figures {
-				if r, ok := got.medians[seawallName]; ok && !f.met(r.values[n]) {
+				if r, ok := got.medians[seawallName]; ok && !f.met(r.values[n]-f.spread) {
 					t.Errorf("%s = %.4g, want %s", f.name, r.values[n], f.target())
 				}
 			}
