@@ -132,7 +132,7 @@ func TestLoadRefusesDamage(t *testing.T) {
 	must(t, err)
 	path := filepath.Join(t.TempDir(), "index")
 	load := func(content []byte) error {
-		must(t, os.WriteFile(path, content, 0o600))
+		must(t, os.WriteFile(path, content, 0o600)) //nolint:gosec // the path is the test's own
 		_, err := rag.LoadIndex(path, rag.IndexOptions{Embedder: new(storetest.Embedder)})
 		if !errors.Is(err, rag.ErrFormat) || !strings.Contains(err.Error(), path) {
 			t.Fatalf("got %v, want ErrFormat with the path", err)

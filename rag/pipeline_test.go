@@ -21,7 +21,7 @@ import (
 
 const (
 	ms      = time.Millisecond
-	passage = "Items can be returned within 30 days."
+	passage = "Items can be returned within 30 days." //nolint:gosec // not a password
 )
 
 var (

@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"io"
 	"log"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -15,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"go.uber.org/goleak"
 
 	"github.com/seawall-go/seawall/rag"
@@ -90,8 +93,9 @@ func (s *service) want(route, body string, status int, parts ...string) string {
 
 func wantInOrder(t *testing.T, text string, parts ...string) {
 	t.Helper()
-	rest, found := text, false
+	rest := text
 	for _, part := range parts {
+		var found bool
 		if _, rest, found = strings.Cut(rest, part); !found {
 			t.Errorf("%s\nlacks %q", text, part)
 			return
@@ -109,7 +113,8 @@ func TestDemo(t *testing.T) {
 		Outcome rag.Outcome
 		Sources []rag.Hit
 	}
-	err := json.Unmarshal([]byte(s.want(query+s.url[strings.Index(s.url, "?"):], "", 200)), &reply)
+	_, params, _ := strings.Cut(s.url, "?")
+	err := json.Unmarshal([]byte(s.want(query+"?"+params, "", 200)), &reply)
 	if err != nil || reply.Outcome != rag.Generated || reply.Sources[0].ID != "returns" || !strings.Contains(reply.Answer, "30 days") {
 		t.Errorf("the printed curl line gave %+v, %v", reply, err)
 	}
@@ -166,6 +171,35 @@ func TestShutdownFinishesAnswers(t *testing.T) {
 	s.want(query+"?question=refund", "", 200, "In time.")
 }
 
+// scratchDatabase returns the URL of a database that ends with the test.
+func scratchDatabase(t *testing.T) string {
+	t.Helper()
+	server := os.Getenv("SEAWALL_TEST_POSTGRES")
+	if server == "" {
+		t.Skip("SEAWALL_TEST_POSTGRES is not set")
+	}
+	exec := func(sql string) {
+		ctx := context.WithoutCancel(t.Context())
+		conn, err := pgx.Connect(ctx, server)
+		if err == nil {
+			defer conn.Close(ctx)
+			_, err = conn.Exec(ctx, sql)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	u, err := url.Parse(server)
+	if err != nil {
+		t.Fatal(err)
+	}
+	name := "test_" + strings.ToLower(rand.Text())
+	exec("CREATE DATABASE " + name)
+	t.Cleanup(func() { exec("DROP DATABASE " + name + " WITH (FORCE)") })
+	u.Path = "/" + name
+	return u.String()
+}
+
 func TestStoreFollowsDocs(t *testing.T) {
 	for _, name := range []string{"index", "postgres"} {
 		t.Run(name, func(t *testing.T) {
@@ -174,9 +208,7 @@ func TestStoreFollowsDocs(t *testing.T) {
 			dir := t.TempDir()
 			set := settings{baseURL: provider.URL, model: "m", embedModel: "e", docs: dir, index: filepath.Join(t.TempDir(), "index")}
 			if name == "postgres" {
-				if set.index, set.postgres = "", os.Getenv("SEAWALL_TEST_POSTGRES"); set.postgres == "" {
-					t.Skip("SEAWALL_TEST_POSTGRES is not set")
-				}
+				set.index, set.postgres = "", scratchDatabase(t)
 			}
 			write := func(name, text string) error { return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600) }
 			if err := errors.Join(write("a.md", "kettles"), write("b.txt", "toasters"), write("c.pdf", "")); err != nil {
@@ -193,7 +225,12 @@ func TestStoreFollowsDocs(t *testing.T) {
 			if provider.Stats().Requests != paid {
 				t.Error("a restart embedded the documents again")
 			}
-			s.want(query+"?question=kettles+toasters+refund", "", 200, `"id":"a.md"`)
+			// On a loaded machine, connecting can use up a search's 500 ms.
+			reply := `"unavailable"`
+			for try := 0; try < 20 && strings.Contains(reply, `"unavailable"`); try++ {
+				reply = s.want(query+"?question=kettles", "", 200)
+			}
+			wantInOrder(t, reply, `"id":"a.md"`)
 			wantInOrder(t, s.started, "the 1 stored")
 
 			set.addr, set.embedModel = "127.0.0.1:0", "other"

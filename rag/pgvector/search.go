@@ -21,7 +21,7 @@ import (
 //
 // Two things are approximate, to stay fast on large tables. Vectors are searched
 // by HNSW, and exactly only if that finds fewer than K that pass the filter.
-// Keywords score the first 5,000 matches, taking the rarest terms first.
+// Keywords score the first 2,000 matches, taking the rarest terms first.
 func (s *Store) Retrieve(ctx context.Context, q rag.Query) ([]rag.Hit, error) {
 	var err error
 	if q.K, err = ingest.CheckQuery(q.Text, q.K); err != nil {
@@ -47,7 +47,7 @@ const (
 
 // maxMatches bounds the rows that a keyword search counts for each term, and
 // that it scores in all.
-const maxMatches = 5000
+const maxMatches = 2000
 
 // statistics finds how many passages there are, their mean length, and how many
 // have each term. Beyond maxMatches it relies on the planner's estimates.

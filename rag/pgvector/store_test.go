@@ -152,16 +152,16 @@ func TestLargeVectors(t *testing.T) {
 // This table is past the size at which keyword statistics are estimated.
 func TestLargeTable(t *testing.T) {
 	db := connect(t)
-	docs := make([]rag.Document, 5500)
+	docs := make([]rag.Document, 2500)
 	for i := range docs {
 		docs[i] = rag.Document{ID: fmt.Sprint(i), Text: fmt.Sprintf("common w%d", i)}
 	}
 	s := db.filled(rag.IndexOptions{}, docs...)
 	for _, stage := range []string{"SELECT", "ANALYZE seawall_rag_passages"} {
 		db.exec(stage)
-		hits, err := s.Retrieve(t.Context(), rag.Query{Text: "common w5499"})
-		if must(t, err); len(hits) != 5 || hits[0].ID != "5499" {
-			t.Errorf("after %s: got %q, want 5499 first of five", stage, storetest.IDs(hits))
+		hits, err := s.Retrieve(t.Context(), rag.Query{Text: "common w2499"})
+		if must(t, err); len(hits) != 5 || hits[0].ID != "2499" {
+			t.Errorf("after %s: got %q, want 2499 first of five", stage, storetest.IDs(hits))
 		}
 	}
 }
