@@ -43,7 +43,6 @@ type Queue struct {
 	limiter Limiter
 	opts    QueueOptions
 	err     error // about opts
-	epoch   time.Time
 
 	mu    sync.Mutex
 	lanes map[string]*lane
@@ -55,12 +54,11 @@ type lane struct {
 	waitq.Queue
 	users int          // under Queue.mu
 	limit atomic.Int64 // in the last denial
-	ready atomic.Int64 // since Queue.epoch: no earlier than the next try
 }
 
 // NewQueue returns a queue in front of l.
 func NewQueue(l Limiter, o QueueOptions) *Queue {
-	q := &Queue{limiter: l, epoch: time.Now(), lanes: map[string]*lane{}}
+	q := &Queue{limiter: l, lanes: map[string]*lane{}}
 	switch {
 	case l == nil:
 		q.err = fmt.Errorf("%w: NewQueue needs a limiter", ErrInvalid)
@@ -100,7 +98,6 @@ func (q *Queue) Wait(ctx context.Context, r Request) (Decision, error) {
 		// Nothing would wake a waiter whose limiter names no time.
 		wait := cmp.Or(max(d.RetryAfter, 0), 10*time.Millisecond)
 		ln.limit.Store(int64(d.Limit))
-		ln.ready.Store(max(ln.ready.Load(), int64(time.Since(q.epoch)+min(wait, forever))))
 		return false, wait, nil
 	}
 	// What may never fit should not learn so only at the head of the queue.
@@ -178,11 +175,7 @@ func (q *Queue) enter(key string) (*lane, bool) {
 	if ln == nil {
 		ln = &lane{Queue: waitq.Queue{Max: q.opts.Size}}
 		if f, ok := q.limiter.(Forecaster); ok {
-			ln.Backlog = func(ahead int) time.Duration {
-				// The lane adds the time until its next try, which MinWait includes.
-				untilReady := max(time.Duration(ln.ready.Load())-time.Since(q.epoch), 0)
-				return max(f.MinWait(key, ahead+1)-untilReady, 0)
-			}
+			ln.Forecast = func(ahead int) time.Duration { return f.MinWait(key, ahead+1) }
 		}
 		q.lanes[key] = ln
 	}

@@ -51,6 +51,8 @@ type Queue struct {
 	// weight after the resource is next available. It lets a hopeless waiter be
 	// refused on arrival. It is called under the queue's lock.
 	Backlog func(weight int) time.Duration
+	// Forecast is like Backlog, but counts from now.
+	Forecast func(weight int) time.Duration
 	// Shed serves the newest waiter first while more arrive than can be served
 	// before their deadlines, and keeps those without a deadline from starving.
 	Shed bool
@@ -134,6 +136,9 @@ func (q *Queue) join(r Request) (*waiter, error) {
 		wait = max(q.readyAt.Sub(now), 0)
 		if q.Backlog != nil {
 			wait += q.Backlog(q.order.weightAhead(r))
+		}
+		if q.Forecast != nil {
+			wait = max(wait, q.Forecast(q.order.weightAhead(r)))
 		}
 	}
 	if r.misses(now, wait) {

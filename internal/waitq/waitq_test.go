@@ -153,6 +153,18 @@ func TestDeadlines(t *testing.T) {
 	})
 }
 
+// The holder of the turn may be in a slow try, and not have said when it is ready.
+func TestAForecastCountsFromNow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := &pool{Queue: waitq.Queue{Max: 10, Forecast: func(weight int) time.Duration { return time.Duration(weight) * time.Second }}}
+		p.join(t.Context(), "first", waitq.Request{Weight: 3})
+		err := p.wait(t.Context(), "hurried", waitq.Request{Deadline: in(2 * time.Second)})
+		if late, ok := errors.AsType[*waitq.LateError](err); !ok || late.Wait != 3*time.Second {
+			t.Errorf("%+v", late)
+		}
+	})
+}
+
 func TestATryThatFailsOrPanicsPassesTheTurnOn(t *testing.T) {
 	broken := errors.New("broken")
 	for _, fail := range []func() error{func() error { return broken }, func() error { panic(broken) }} {

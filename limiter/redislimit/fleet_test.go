@@ -1,6 +1,7 @@
 package redislimit_test
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,8 +11,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/limiter"
 	"github.com/seawall-go/seawall/limiter/redislimit"
+	"github.com/seawall-go/seawall/seawalltest"
 )
 
 const (
@@ -66,6 +69,32 @@ func TestProcessesAdmitExactlyTheLimit(t *testing.T) {
 			t.Errorf("admitted %d of %d", total, fleetLimit)
 		}
 	})
+}
+
+func TestClientsShareAQuota(t *testing.T) {
+	s := newSite(t, "log", env(t, "SEAWALL_TEST_REDIS"))
+	provider := seawalltest.NewServer(seawalltest.Options{})
+	defer provider.Close()
+	answered := 0
+	for range 4 {
+		factory := redislimit.Factory(s.client, redislimit.Options{Prefix: s.prefix, Replicas: 4, Timeout: time.Minute})
+		c, err := seawall.New(seawall.WithBaseURL(provider.URL), seawall.WithModel("m"), seawall.WithTimeouts(seawall.Timeouts{Total: time.Hour}),
+			seawall.WithQuota(seawall.Quota{Requests: perDay(7), Tokens: perDay(1e6), Factory: factory}))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 3 {
+			if _, err := c.Chat(t.Context(), seawall.ChatRequest{Messages: []seawall.Message{seawall.User("hi")}}); err == nil {
+				answered++
+			} else if !errors.Is(err, seawall.ErrRateLimited) {
+				t.Error(err)
+			}
+		}
+		_ = c.Close()
+	}
+	if answered != 7 {
+		t.Errorf("%d calls were answered, want 7", answered)
+	}
 }
 
 func TestLeasesSaveTripsAndKeepToTheirBound(t *testing.T) {

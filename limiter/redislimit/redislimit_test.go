@@ -189,6 +189,7 @@ func TestQueueCountsThoseAhead(t *testing.T) {
 		allow(t, l, "", 2)
 		q := limiter.NewQueue(l, limiter.QueueOptions{})
 		ctx, cancel := context.WithCancel(t.Context())
+		defer time.AfterFunc(time.Minute, cancel).Stop() // a wait that is not refused would take a day
 		left := make(chan error)
 		for range 2 {
 			go func() {
