@@ -72,7 +72,7 @@ func TestSharesOfTheDeadline(t *testing.T) {
 	eachWay(t, "the last step has all", func(t *testing.T, call way) {
 		start := time.Now()
 		_, err := call(chain(hung(t, "a"), waits), deadline(t, 10*time.Second), ask("hi"))
-		wantError(t, err, seawall.ErrTimeout, context.DeadlineExceeded)
+		wantKind(t, err, seawall.ErrTimeout, context.DeadlineExceeded)
 		wantElapsed(t, start, 10*time.Second)
 	})
 	eachWay(t, "a timeout is retried if only Static remains", func(t *testing.T, call way) {
@@ -116,6 +116,8 @@ func TestLongRetryAfterCostsNoWait(t *testing.T) {
 				resp, err := call(c, deadline(t, limit), ask("hi"))
 				wantAnswer(t, resp, err, "from b", "b.test/big", seawall.ErrRateLimited)
 			}
+			resp, err := call(chain(a, sorry), deadline(t, limit), ask("hi"))
+			wantAnswer(t, resp, err, "sorry", "static", seawall.ErrRateLimited)
 			wantElapsed(t, start, 0)
 			a.wantRequests(t, 1)
 		})

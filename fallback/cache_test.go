@@ -42,10 +42,11 @@ func TestCacheServesTheLastGoodAnswer(t *testing.T) {
 			}
 		}
 		_, err := call(c, t.Context(), ask("other"))
-		wantError(t, err, seawall.ErrServer)
+		wantKind(t, err, seawall.ErrServer)
 		a.fail(400)
 		_, err = call(c, t.Context(), ask("hi"))
-		if wantError(t, err, seawall.ErrBadRequest); events != 2 {
+		wantKind(t, err, seawall.ErrBadRequest)
+		if events != 2 {
 			t.Errorf("%d events, want 2", events)
 		}
 	})
@@ -80,7 +81,7 @@ func TestCacheServesTheLastGoodAnswer(t *testing.T) {
 		warm(t, streamed, c, "hi")
 		a.srv.Script(breaks(seawalltest.Cut), breaks(seawalltest.Cut))
 		_, err := streamed(c, t.Context(), ask("hi"))
-		wantError(t, err, seawall.ErrInterrupted)
+		wantKind(t, err, seawall.ErrInterrupted)
 		resp, err := streamed(c, t.Context(), restartable("hi"))
 		wantAnswer(t, resp, err, "from a", "cache", seawall.ErrInterrupted)
 	})
@@ -120,7 +121,7 @@ func TestCacheKeepsCallersApart(t *testing.T) {
 		a.fail(500)
 		for i, q := range distinct {
 			if resp, err := send(q); q.tenant == "" {
-				wantError(t, err, seawall.ErrServer)
+				wantKind(t, err, seawall.ErrServer)
 			} else {
 				wantAnswer(t, resp, err, texts[i], "cache", seawall.ErrServer)
 			}
@@ -137,7 +138,7 @@ func TestCacheBounds(t *testing.T) {
 			a.fail(500)
 			time.Sleep(kept)
 			warm(t, call, c, "hi")
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			if _, err := call(c, t.Context(), ask("hi")); (err == nil) != (maxAge == seawall.Off) {
 				t.Errorf("past %v the error is %v", kept, err)
 			}

@@ -34,8 +34,8 @@ type Options struct {
 // starts at the first, whose breaker makes that free while it is down, so traffic
 // returns when it heals. Steps must obey their context.
 //
-// While a step other than [Static] remains, a client does not retry after a
-// timeout, and waits no more than 2s for a provider or a quota.
+// While another step remains, a client waits no more than 2s for a provider or a
+// quota, and unless that step is [Static] it does not retry after a timeout.
 // CallOptions.Timeouts.Total covers the whole chain, and CallOptions.Header goes
 // only to the provider of the first step.
 //
@@ -188,7 +188,7 @@ func (k *call) enter(l *link) (context.Context, tooSlow) {
 	if slow.limit > 0 {
 		h.By = time.Now().Add(slow.limit)
 	}
-	h.Alternative = h.Alternative || l.alternative
+	h.Alternative, h.Hurry = h.Alternative || l.alternative, h.Hurry || !l.last
 	return step.With(k.ctx, h), slow
 }
 

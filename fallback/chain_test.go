@@ -49,14 +49,14 @@ func TestWhichErrorsMoveOn(t *testing.T) {
 				wantAnswer(t, resp, err, "from b", "b.test/big", tc.kind)
 				return
 			}
-			wantError(t, err, tc.kind)
+			wantKind(t, err, tc.kind)
 			b.wantRequests(t, 0)
 		})
 	}
 	eachWay(t, "When decides", func(t *testing.T, call way) {
 		o := fallback.Options{When: func(err error) bool { return errors.Is(err, seawall.ErrBadRequest) }}
 		_, err := call(fallback.Chain(o, failing(t, "a", 400), failing(t, "b", 500), sorry), t.Context(), ask("hi"))
-		wantError(t, err, seawall.ErrBadRequest, seawall.ErrServer)
+		wantKind(t, err, seawall.ErrBadRequest, seawall.ErrServer)
 	})
 }
 
@@ -67,12 +67,12 @@ func TestCancellationEndsTheChain(t *testing.T) {
 		left := errors.New("the user left")
 		time.AfterFunc(time.Second, func() { cancel(left) })
 		_, err := call(fallback.Chain(always, failing(t, "a", 500), hung(t, "b"), sorry), ctx, ask("hi"))
-		e := wantError(t, err, context.Canceled, left, seawall.ErrServer)
+		e := wantKind(t, err, context.Canceled, left, seawall.ErrServer)
 		if seawall.ErrorKind(err) != "canceled" || e.Retryable() {
 			t.Errorf("kind %s, retryable %v", seawall.ErrorKind(err), e.Retryable())
 		}
 		_, err = call(chain(sorry), ctx, ask("hi"))
-		wantError(t, err, context.Canceled)
+		wantKind(t, err, context.Canceled)
 	})
 	eachWay(t, "a batch stops", func(t *testing.T, call way) {
 		stop, cancel := context.WithCancel(t.Context())
@@ -81,9 +81,9 @@ func TestCancellationEndsTheChain(t *testing.T) {
 		a.srv.Script(seawalltest.Reply{Status: 500, Delay: 2 * time.Second})
 		c, ctx := chain(chain(a), sorry), step.With(t.Context(), step.Hint{Stop: stop})
 		_, err := call(c, ctx, ask("hi"))
-		wantError(t, err, context.Canceled, seawall.ErrServer)
+		wantKind(t, err, context.Canceled, seawall.ErrServer)
 		_, err = call(c, ctx, ask("hi"))
-		wantError(t, err, context.Canceled)
+		wantKind(t, err, context.Canceled)
 		a.wantRequests(t, 1)
 	})
 }
@@ -126,7 +126,7 @@ func TestTotalFailureHoldsEveryCause(t *testing.T) {
 		c.srv.Script(seawalltest.Reply{Status: 503, RetryAfter: 20 * time.Second})
 		f := seawall.ChatFunc(func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) { return nil, own })
 		_, err := call(chain(failing(t, "a", 401), chain(b, c), f), t.Context(), ask("hi"))
-		e := wantError(t, err, seawall.ErrAuth, seawall.ErrRateLimited, seawall.ErrServer, own)
+		e := wantKind(t, err, seawall.ErrAuth, seawall.ErrRateLimited, seawall.ErrServer, own)
 		if !e.Retryable() || e.RetryAfter != 20*time.Second || e.Attempts != 3 || seawall.ErrorKind(e) != "rate_limited" {
 			t.Errorf("retryable %v after %v, %d attempts, kind %s", e.Retryable(), e.RetryAfter, e.Attempts, seawall.ErrorKind(e))
 		}
@@ -214,7 +214,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 	} {
 		eachWay(t, want, func(t *testing.T, call way) {
 			_, err := call(c, t.Context(), ask("hi"))
-			if e := wantError(t, err, seawall.ErrBadRequest); !strings.Contains(e.Error(), want) {
+			if e := wantKind(t, err, seawall.ErrBadRequest); !strings.Contains(e.Error(), want) {
 				t.Errorf("got %v", err)
 			}
 		})

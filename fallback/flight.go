@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,14 +25,14 @@ var (
 
 // flightKey is all that calls must have in common to share a request.
 type flightKey struct {
-	request         digest
-	stream, restart bool
-	timeouts        seawall.Timeouts
-	maxAttempts     int
-	priority        limiter.Priority
-	alternative     bool
-	stop            <-chan struct{}
-	again           bool // its callers have outlasted an earlier flight
+	request            digest
+	stream, restart    bool
+	timeouts           seawall.Timeouts
+	maxAttempts        int
+	priority           limiter.Priority
+	alternative, hurry bool
+	stop               <-chan struct{}
+	again              bool // its callers have outlasted an earlier flight
 }
 
 // flights are the requests in progress, at most one for each caller. Unlike those
@@ -71,6 +72,7 @@ func (fs *flights) join(ctx context.Context, key flightKey, work func(context.Co
 	f := fs.byKey[key]
 	if f == nil || f.overdue() || fs.chained && f.tooSlowFor(due) {
 		h := step.From(ctx)
+		h.Owner = cmp.Or(h.Owner, new(step.Owner))
 		f = &flight{key: key, began: time.Now(), due: due, owner: h.Owner, done: make(chan struct{})}
 		fs.byKey[key] = f
 
@@ -123,6 +125,10 @@ func (fs *flights) forget(f *flight) {
 // leave takes the caller with ctx off f. The last one ends it, with the cause that
 // ended ctx, and waits for it.
 func (fs *flights) leave(ctx context.Context, f *flight) (last bool) {
+	// This caller's headers went where the flight's did, and may go there again.
+	if owner := step.From(ctx).Owner; owner != nil {
+		owner.Follow(f.owner)
+	}
 	fs.mu.Lock()
 	if f.callers--; f.callers == 0 {
 		last = true

@@ -130,11 +130,11 @@ func wantAnswer(t *testing.T, resp *seawall.ChatResponse, err error, text, sourc
 		t.Errorf("got %q with %+v, want %q from %s", resp.Text(), m, text, source)
 	}
 	if len(causes) > 0 {
-		wantError(t, resp.Meta.Cause, causes...)
+		wantKind(t, resp.Meta.Cause, causes...)
 	}
 }
 
-func wantError(t *testing.T, err error, kinds ...error) *seawall.Error {
+func wantKind(t *testing.T, err error, kinds ...error) *seawall.Error {
 	t.Helper()
 	for _, kind := range kinds {
 		if !errors.Is(err, kind) {

@@ -53,7 +53,7 @@ func (m merged) ride(ctx context.Context, req *seawall.ChatRequest, stream bool,
 	o, h := callOptions(ctx, req), step.From(ctx)
 	key := flightKey{
 		request: m.key, stream: stream, restart: o.Restart, timeouts: o.Timeouts,
-		maxAttempts: o.MaxAttempts, priority: o.Priority, alternative: h.Alternative,
+		maxAttempts: o.MaxAttempts, priority: o.Priority, alternative: h.Alternative, hurry: h.Hurry,
 	}
 	if h.Stop != nil {
 		key.stop = h.Stop.Done()

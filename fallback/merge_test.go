@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/limiter"
 	"github.com/seawall-go/seawall/seawalltest"
 )
@@ -44,7 +45,7 @@ func TestTwentyClicksAreOneRequest(t *testing.T) {
 			c = cache(a)
 			staggered(20, 50*ms, func(int) {
 				_, err := call(c, deadline(t, limit), ask("hi"))
-				wantError(t, err, seawall.ErrServer)
+				wantKind(t, err, seawall.ErrServer)
 			})
 			a.wantRequests(t, 2)
 		})
@@ -80,7 +81,7 @@ func TestOneCallerLeavingFailsNoOther(t *testing.T) {
 						time.AfterFunc(100*ms, cancel)
 					}
 					_, err := call(c, ctx, ask("hi"))
-					wantError(t, err, kind)
+					wantKind(t, err, kind)
 					wantElapsed(t, start, 100*ms)
 				})
 				a.wantRequests(t, 1)
@@ -92,7 +93,7 @@ func TestOneCallerLeavingFailsNoOther(t *testing.T) {
 		c := cache(a)
 		staggered(3, ms, func(int) {
 			_, err := call(c, deadline(t, time.Second), ask("hi"))
-			wantError(t, err, seawall.ErrTimeout, context.DeadlineExceeded)
+			wantKind(t, err, seawall.ErrTimeout, context.DeadlineExceeded)
 		})
 		if a.wantRequests(t, 1); a.Stats().InFlight != 0 {
 			t.Error("the request is still open")
@@ -133,12 +134,13 @@ func TestMergedCallsKeepTheirHeadersFromOtherProviders(t *testing.T) {
 	eachWay(t, "", func(t *testing.T, call way) {
 		a, b := healthy(t, "a", 0), healthy(t, "b", 0)
 		a.srv.Script(seawalltest.Reply{Status: 500, Delay: time.Second})
-		c := chain(cache(a), b)
+		a.srv.SetFaults(seawalltest.Fault{Rate: 1, Status: 401, Model: "small"})
+		c := chain(cache(a), fallback.Model(a, "small"), b)
 		staggered(5, ms, func(int) {
 			resp, err := call(c, t.Context(), withSecret(ask("hi")))
 			wantAnswer(t, resp, err, "from b", "b.test/big", seawall.ErrServer)
 		})
-		if a.secrets() != 1 || b.secrets() != 0 {
+		if a.secrets() != 1+5 || b.secrets() != 0 {
 			t.Errorf("a saw the header %d times, and b %d times", a.secrets(), b.secrets())
 		}
 	})
@@ -209,7 +211,7 @@ func TestEndlessStreamIsRefused(t *testing.T) {
 	for _, err := range cache(endless{}).ChatStream(t.Context(), ask("hi")) {
 		last = err
 	}
-	wantError(t, last, seawall.ErrProtocol)
+	wantKind(t, last, seawall.ErrProtocol)
 }
 
 // Whatever the faults and deadlines, a caller who stays gets a whole answer to its

@@ -34,7 +34,8 @@ func TestStreamRescue(t *testing.T) {
 				wantAnswer(t, resp, err, "sorry", "static", kind)
 
 				resp, err = streamed(chain(a, b, sorry), deadline(t, limit), ask("hi"))
-				if wantError(t, err, kind); resp.Text() != "one two" {
+				wantKind(t, err, kind)
+				if resp.Text() != "one two" {
 					t.Errorf("without Restart the text is %q", resp.Text())
 				}
 				b.wantRequests(t, 2)
