@@ -43,7 +43,7 @@ linters:
       - std-error-handling # Close, Flush and printing
     rules:
       - linters: [errcheck]
-        source: '^\s*wantKind\(' # a test helper that returns the error it has checked
+        source: '^\s*(if )?wantKind\(' # a test helper that returns the error it has checked
 
 formatters:
   enable:

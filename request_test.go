@@ -2,7 +2,9 @@ package seawall_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
+	"errors"
 	"math"
 	"reflect"
 	"strings"
@@ -66,9 +68,9 @@ func TestRequestBody(t *testing.T) {
 		},
 		"parts": {
 			request{Messages: messages{seawall.User("look", seawall.ImageData("image/png", []byte("png")),
-				seawall.Part{ImageURL: "https://images.test/a", ImageDetail: "low"}, seawall.Part{Raw: []byte(`{"type":"file"}`)})}},
+				seawall.Part{ImageURL: "https://images.test/a", ImageDetail: "low"}, seawall.Part{Raw: []byte(`{"type":"file"}`)}, seawall.ImageURL("u"))}},
 			`"messages":[{"role":"user","content":[{"type":"text","text":"look"},{"type":"image_url","image_url":{"url":"data:image/png;base64,cG5n"}},
-				{"type":"image_url","image_url":{"url":"https://images.test/a","detail":"low"}},{"type":"file"}]}]`,
+				{"type":"image_url","image_url":{"url":"https://images.test/a","detail":"low"}},{"type":"file"},{"type":"image_url","image_url":{"url":"u"}}]}]`,
 		},
 		"tools": {
 			request{ToolChoice: "g", Tools: []seawall.Tool{
@@ -297,5 +299,23 @@ func TestAccumulator(t *testing.T) {
 	r := acc.Response()
 	if early.Message().Refusal != "no" || len(r.Choices) != 1 || r.Message().Refusal != "no, sorry" || r.Usage.TotalTokens != 0 || r.Meta.Attempts != 2 {
 		t.Errorf("early %+v, then %+v", early, r)
+	}
+}
+
+func TestChatFuncStreamsItsAnswer(t *testing.T) {
+	want := &seawall.ChatResponse{ID: "c1", Model: "m", Usage: seawall.Usage{TotalTokens: 3}, Meta: seawall.Meta{Source: "mine"}, Choices: []seawall.Choice{
+		{Message: seawall.Assistant("a"), FinishReason: "stop"},
+		{Message: seawall.Message{Role: "assistant", Reasoning: "Hm", ToolCalls: []seawall.ToolCall{{ID: "a", Name: "f", Arguments: "{}"}}}},
+	}}
+	var failure error
+	f := seawall.ChatFunc(func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) { return want, failure })
+	for _, stream := range []bool{false, true} {
+		if got, err := wireChat(t.Context(), f, stream, ask("hi")); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%+v, %v", got, err)
+		}
+	}
+	failure = errors.New("mine")
+	if got, err := collect(t.Context(), f, ask("hi")); !errors.Is(err, failure) || got.Text() != "" {
+		t.Errorf("%+v, %v", got, err)
 	}
 }

@@ -2,6 +2,7 @@ package seawall_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,8 +32,8 @@ func toolEvent(head, name, arguments string) string {
 }
 
 func calling(namesAndArguments ...string) (w wireWant) {
-	for i := 0; i < len(namesAndArguments); i += 2 {
-		w.ToolCalls = append(w.ToolCalls, seawall.ToolCall{Name: namesAndArguments[i], Arguments: namesAndArguments[i+1]})
+	for pair := range slices.Chunk(namesAndArguments, 2) {
+		w.ToolCalls = append(w.ToolCalls, seawall.ToolCall{Name: pair[0], Arguments: pair[1]})
 	}
 	return w
 }

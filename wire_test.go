@@ -94,6 +94,9 @@ func playing(replies ...wireReply) *wirePlayer { return &wirePlayer{replies: rep
 func (w wireCase) run(t *testing.T) {
 	t.Helper()
 	for _, trickle := range []bool{false, true} {
+		if trickle && len(w.Responses[0].Body) > 1<<20 {
+			break // too slow, and the shorter long lines show the same
+		}
 		synctest.Test(t, func(t *testing.T) {
 			p := &wirePlayer{replies: w.Responses, trickle: trickle}
 			start := time.Now()
@@ -184,11 +187,14 @@ func TestWireCases(t *testing.T) {
 	}
 }
 
+// maxSeed keeps the huge bodies out of the tests that try every variation of one.
+const maxSeed = 4 << 10
+
 // Wherever the bytes stop, the caller gets the whole answer or an error.
 func TestWireCutAnywhereIsWholeOrAnError(t *testing.T) {
 	for name, w := range wireFiles(t) {
 		good := w.Responses[len(w.Responses)-1]
-		if w.Want.Error != "" || len(good.Body) > 4<<10 {
+		if w.Want.Error != "" || len(good.Body) > maxSeed {
 			continue
 		}
 		t.Run(name, func(t *testing.T) {
@@ -212,13 +218,15 @@ func TestWireCutAnywhereIsWholeOrAnError(t *testing.T) {
 func FuzzReply(f *testing.F) {
 	for _, w := range wireFiles(f) {
 		for _, r := range w.Responses {
-			if len(r.Body) < 4<<10 {
+			if len(r.Body) < maxSeed {
 				f.Add(r.Body, r.Status != http.StatusOK, r.Headers["Content-Type"] == "text/event-stream")
 			}
 		}
 	}
 	for _, tc := range streamDialects {
-		f.Add(tc.body, false, true)
+		if len(tc.body) < maxSeed {
+			f.Add(tc.body, false, true)
+		}
 	}
 	f.Fuzz(func(t *testing.T, body string, refused, labelled bool) {
 		reply := wireReply{Body: body}

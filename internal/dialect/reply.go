@@ -43,8 +43,9 @@ func (p *present) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 		return err
 	}
 	var decoded any
-	*p = present(json.Unmarshal(v, &decoded, Lenient) != nil || !blank(decoded))
-	return nil
+	err = json.Unmarshal(v, &decoded, Lenient)
+	*p = present(!blank(decoded))
+	return err
 }
 
 // blank reports whether decoded JSON holds nothing but zero values.
