@@ -1,6 +1,7 @@
 package batchfile
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -30,11 +31,13 @@ type row struct {
 
 type object map[string]jsontext.Value
 
+var numbers = strings.Fields(`max_tokens max_completion_tokens temperature top_p seed n
+	presence_penalty frequency_penalty top_logprobs`)
+
 // parameters may stand beside "prompt" or "messages". Any other field there is
 // taken for the user's own, since a provider would refuse it.
-var parameters = strings.Fields(`model max_tokens max_completion_tokens temperature top_p seed stop n
-	presence_penalty frequency_penalty logit_bias logprobs top_logprobs reasoning_effort response_format
-	tools tool_choice parallel_tool_calls`)
+var parameters = append(strings.Fields(`model stop logit_bias logprobs reasoning_effort response_format
+	tools tool_choice parallel_tool_calls`), numbers...)
 
 // parse reads the nth row.
 func (in *input) parse(text []byte, n int) (r row, err error) {
@@ -50,6 +53,11 @@ func (in *input) parse(text []byte, n int) (r row, err error) {
 	body, err := takeBody(fields)
 	if err != nil {
 		return r, err
+	}
+	for _, name := range numbers {
+		if value := body[name]; value != nil && value.Kind() != '0' {
+			return r, fmt.Errorf("%q is %.40q, which is not a number; write one without quotes, or leave it out", name, cmp.Or(unquote(value), string(value)))
+		}
 	}
 	if err := in.complete(body, fields.take("system")); err != nil {
 		return r, err
@@ -120,7 +128,8 @@ func takeID(fields object, n int) (string, error) {
 	case value == nil:
 		return "row-" + strconv.Itoa(n), nil
 	case value.Kind() == '0':
-		return string(value), nil // as written: a float64 would round a long one
+		// As written, since a float64 would round a long one; but tables turn 7 into 7.0.
+		return strings.TrimSuffix(string(value), ".0"), nil
 	case id != "":
 		return id, nil
 	}
@@ -215,6 +224,9 @@ func checkRequest(req *seawall.ChatRequest) error {
 	for i, m := range req.Messages {
 		if m.Role == "" {
 			return fmt.Errorf(`message %d has no "role"; write each as {"role": "user", "content": "..."}`, i+1)
+		}
+		if plain := strings.ToLower(strings.TrimSpace(m.Role)); m.Role != plain {
+			return fmt.Errorf("message %d has the role %.40q; write %.40q", i+1, m.Role, plain)
 		}
 		asks = asks || (!instructs(m.Role) || len(req.Messages) == 1) && (strings.TrimSpace(m.Content) != "" || len(m.Parts) > 0)
 	}

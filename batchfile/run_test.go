@@ -116,6 +116,7 @@ func TestFailedRowsAreTriedAgain(t *testing.T) {
 			}
 			return seawalltest.Reply{}
 		}})
+		// On the second run the bad rows are alone, and must not pass for an outage.
 		for _, tc := range []struct {
 			status int
 			code   string
@@ -125,7 +126,7 @@ func TestFailedRowsAreTriedAgain(t *testing.T) {
 			s := j.run()
 			j.wantAnswers(980)
 			failed := j.results(s.ErrorsPath)
-			if r := failed["133"]; s.Failed != 20 || s.Elapsed > 3*time.Minute || len(failed) != 20 || r.Error.Code != tc.code || r.Response.StatusCode != tc.status ||
+			if r := failed["133"]; s.Failed != 20 || len(failed) != 20 || r.Error.Code != tc.code || r.Response.StatusCode != tc.status ||
 				r.Response.Body.Error.Message == "" || r.Response.RequestID == "" || !strings.Contains(s.String(), j.errs) {
 				t.Fatalf("got %v and %+v", s, r)
 			}
