@@ -183,13 +183,16 @@ func TestKillAndRestart(t *testing.T) {
 			address := freeAddress(t)
 			kill := startRedis(t, address)
 			l, told := watched(t, newSite(t, algorithm, address))
+			settle(t, l, 20, allow(t, l, "", 20), 0)
 			old := allow(t, l, "", 10)
 
 			kill()
 			if got := offer(l, "", 8, 10); got != 15 || l.Err() == nil {
 				t.Errorf("admitted %d on top of 10 with a share of 25; Err = %v", got, l.Err())
 			}
-			settle(t, l, 10, old, 0)
+			if settle(t, l, 10, old, 4); offer(l, "", 1, 10) != 6 {
+				t.Error("a refund of 6 did not reach the share")
+			}
 
 			startRedis(t, address)
 			awaitReturn(t, l, told)

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -127,6 +128,26 @@ func TestAQuietKeyLeasesNothing(t *testing.T) {
 			t.Errorf("%+v", d)
 		}
 	})
+}
+
+// A flood of keys pushes leases out of memory, which loses their permits.
+func TestAFloodOfKeysAdmitsNothingExtra(t *testing.T) {
+	s := newSite(t, "log", env(t, "SEAWALL_TEST_REDIS"))
+	l := s.limiter(t, limiter.Rate{N: 100, Per: 10 * time.Minute}, redislimit.Options{Lease: 10})
+	total := offer(l, "live", 1, 5)
+	var wg sync.WaitGroup
+	for i := range 8 {
+		wg.Go(func() {
+			for j := range 1300 {
+				allow(t, l, fmt.Sprint(i, j), 1)
+			}
+		})
+	}
+	wg.Wait()
+	if total += offer(l, "live", 1, 200); total > 100 || total < 90 {
+		t.Errorf("admitted %d of 100", total)
+	}
+	s.client.Del(t.Context(), s.keys(t)...)
 }
 
 func TestLeasedPermitsAreSettled(t *testing.T) {

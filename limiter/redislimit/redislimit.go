@@ -1,5 +1,5 @@
 // Package redislimit shares a rate limit among processes through Redis, on a
-// single server or a cluster. It needs Redis 5 or later.
+// single server or a cluster. It needs Redis 6.2 or later.
 //
 // Each decision is one atomic script on one key, timed by the server's clock, and
 // every key expires once its limit is free again. When Redis is slow or away,
@@ -64,7 +64,7 @@ type Limiter struct {
 	limit    int // the largest request: a log's N or a bucket's burst
 	block    int // the permits in a lease; below two, there are no leases
 	whenAway Policy
-	share    share
+	share    *share
 	notes    notes
 }
 
@@ -155,7 +155,7 @@ func (l *Limiter) Allow(ctx context.Context, r limiter.Request) (limiter.Decisio
 		return l.decideAway(ctx, r.Key, n)
 	}
 	if d.Allowed && l.whenAway == KeepShare {
-		l.share.record(ctx, r.Key, n)
+		l.share.record(ctx, r.Key, n, d.Receipt)
 	}
 	return d, err
 }
@@ -184,9 +184,8 @@ func (l *Limiter) take(ctx context.Context, key string, least, most int) (d limi
 }
 
 // Settle replaces the charge that d recorded for r by used; see [limiter.Settler].
-// While Redis is away, a refund of a charge made there is lost, and an excess is
-// charged to this process's share. The error is the context's, or matches
-// [limiter.ErrInvalid] or [ErrFormat].
+// While Redis is away, only this process's share is corrected. The error is the
+// context's, or matches [limiter.ErrInvalid] or [ErrFormat].
 func (l *Limiter) Settle(ctx context.Context, r limiter.Request, d limiter.Decision, used int) error {
 	n := max(r.N, 1)
 	switch {
@@ -197,8 +196,8 @@ func (l *Limiter) Settle(ctx context.Context, r limiter.Request, d limiter.Decis
 	case d.Receipt&fromShare != 0:
 		d.Receipt &^= fromShare
 		return l.share.Settle(ctx, r, d, used)
-	case used > n && l.whenAway == KeepShare:
-		l.share.record(ctx, r.Key, used-n)
+	case l.whenAway == KeepShare:
+		l.share.amend(ctx, r.Key, n, d.Receipt, used)
 	}
 	op, stamp := "settle", d.Receipt&^fromLease
 	if d.Receipt&fromLease != 0 {

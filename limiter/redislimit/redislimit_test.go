@@ -39,6 +39,14 @@ func TestDecisions(t *testing.T) {
 		if _, err := l.Allow(t.Context(), limiter.Request{N: -1}); !errors.Is(err, limiter.ErrInvalid) {
 			t.Errorf("a negative N: %v", err)
 		}
+		if err := l.Settle(t.Context(), limiter.Request{}, limiter.Decision{Allowed: true}, -1); !errors.Is(err, limiter.ErrInvalid) {
+			t.Errorf("a negative used: %v", err)
+		}
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		if _, err := l.Allow(ended, limiter.Request{}); !errors.Is(err, context.Canceled) {
+			t.Errorf("a cancelled context: %v", err)
+		}
 		if d := allow(t, l, "", 4); !d.Allowed || d.Remaining != 0 {
 			t.Errorf("the last 4: %+v", d)
 		}
