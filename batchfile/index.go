@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
+	"sort"
 )
 
 // maxRows keeps the index, at 24 bytes a row, within what any machine has.
@@ -49,8 +50,10 @@ func (x *index) sort() (first, again entry, duplicates int) {
 	return first, again, duplicates
 }
 
+// find reads only keys, so other goroutines may change states meanwhile.
 func (x *index) find(id string) *entry {
-	i, ok := slices.BinarySearchFunc(x.entries, x.key(id), func(e entry, key uint64) int { return cmp.Compare(e.key, key) })
+	key := x.key(id)
+	i, ok := sort.Find(len(x.entries), func(i int) int { return cmp.Compare(key, x.entries[i].key) })
 	if !ok {
 		return nil
 	}

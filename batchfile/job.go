@@ -120,11 +120,11 @@ func (j *job) send(ctx context.Context, c seawall.Chatter, which state) error {
 				return
 			}
 			e := j.index.find(r.id)
-			if e != nil && e.state != which {
-				continue
-			}
 			if e == nil || e.sum != r.sum || e.line != uint32(r.line) {
 				break
+			}
+			if e.state != which {
+				continue
 			}
 			sent.Store(n, r.label)
 			if n++; !yield(r.request) || n == left {

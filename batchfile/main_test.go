@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -158,7 +159,7 @@ func (j *job) wantAnswers(n int) {
 	j.Helper()
 	all := j.results(j.out)
 	for id, r := range all {
-		if r.Error != nil || r.Response.StatusCode != 200 || r.text() != "问"+id {
+		if r.Error != nil || r.Response.StatusCode != http.StatusOK || r.text() != "问"+id {
 			j.Fatalf("row %s has %+v", id, r)
 		}
 	}

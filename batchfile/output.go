@@ -96,12 +96,13 @@ func readRecords(ctx context.Context, f *os.File, visit func(record, uint64) err
 		}
 		if len(bytes.TrimSpace(line)) > 0 {
 			rec, sum, err := parseRecord(line)
-			if errors.Is(err, errNotOurs) && proven {
-				err = fmt.Errorf("%w; delete the line, and its row will be asked again", err)
-			} else if errors.Is(err, errNotOurs) {
-				err = fmt.Errorf("%w; move the file away, or choose another output", err)
-			} else if err == nil {
+			switch {
+			case err == nil:
 				err = visit(rec, sum)
+			case errors.Is(err, errNotOurs) && proven:
+				err = fmt.Errorf("%w; delete the line, and its row will be asked again", err)
+			case errors.Is(err, errNotOurs):
+				err = fmt.Errorf("%w; move the file away, or choose another output", err)
 			}
 			if proven = true; err != nil {
 				return 0, &textfile.Error{Path: f.Name(), Line: n, Err: err}

@@ -245,7 +245,7 @@ func TestFilesChangedDuringARun(t *testing.T) {
 	padded := strings.ReplaceAll(prompts(400), "\n", strings.Repeat(" ", 1000)+"\n") // past any buffer
 	changes := map[string]func(*job){
 		"input edited": func(j *job) { j.write(j.in, strings.Replace(padded, "问399", "问000", 1)) },
-		"input cut":    func(j *job) { j.write(j.in, padded[:strings.Index(padded, `{"id": 300`)]) },
+		"input cut":    func(j *job) { j.write(j.in, strings.Split(padded, `{"id": 300`)[0]) },
 		"output wiped": func(j *job) { j.write(j.out, "") },
 	}
 	if runtime.GOOS != "windows" { // which does not allow it
