@@ -35,7 +35,7 @@ func parseFlags() *settings {
 	flag.IntVar(&s.rpm, "rpm", 0, "requests a minute (default: no limit)")
 	flag.IntVar(&s.tpm, "tpm", 0, "tokens a minute (default: no limit)")
 	flag.DurationVar(&s.timeout, "timeout", 0, "longest wait for one reply (default 10m)")
-	flag.DurationVar(&s.job.MaxPause, "max-pause", 12*time.Hour, "longest outage to wait out")
+	flag.DurationVar(&s.job.MaxPause, "max-pause", 0, "longest outage to wait out (default 12h, or 20s without -in)")
 	flag.StringVar(&s.redis, "redis", "", "HOST:PORT or `URL` of a Redis, through which machines share -rpm and -tpm")
 	flag.Func("shard", "do part `I/N` of the rows, such as 1/3; each part needs its own -out", s.setShard)
 	flag.BoolVar(&s.demo, "demo", false, "answer -in from a simulated provider")
@@ -83,7 +83,11 @@ func (s *settings) resolve() error {
 			s.job.Workers = cmp.Or(s.job.Workers, 3)
 		}
 	}
+	if s.in == "" { // somebody is watching
+		s.job.MaxPause = cmp.Or(s.job.MaxPause, 20*time.Second)
+	}
 	s.job.Workers, s.timeout = cmp.Or(s.job.Workers, 50), cmp.Or(s.timeout, 10*time.Minute)
+	s.job.MaxPause = cmp.Or(s.job.MaxPause, 12*time.Hour)
 	switch s.baseURL = cmp.Or(s.baseURL, os.Getenv("OPENAI_BASE_URL")); {
 	case s.baseURL == "" && !s.demo:
 		return errors.New("give -base-url, such as https://api.openai.com/v1, or -demo for simulated answers")

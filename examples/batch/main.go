@@ -38,6 +38,9 @@ func main() {
 	if err != nil {
 		printf(os.Stderr, "%v\n", err)
 	}
+	if errors.Is(err, seawall.ErrAuth) {
+		printf(os.Stderr, "This program takes the key from OPENAI_API_KEY.\n")
+	}
 	switch {
 	case errors.Is(err, seawall.ErrBatchStopped):
 		os.Exit(stopped)

@@ -233,7 +233,7 @@ func TestFullDisk(t *testing.T) {
 func TestExitStatuses(t *testing.T) {
 	j := newJob(t, 20, seawalltest.Options{})
 	j.SetFaults(seawalltest.Fault{Rate: 1, Status: 401})
-	start(t, j.args()...).wantExit(stopped, "not authorized", "20 left")
+	start(t, j.args()...).wantExit(stopped, "not authorized", "OPENAI_API_KEY", "20 left")
 	j.SetFaults()
 	j.Script(seawalltest.Reply{Status: 400})
 	start(t, j.args()...).wantExit(someFailed, "1 failed", "out.errors.jsonl")
