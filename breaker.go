@@ -82,7 +82,7 @@ func (a *attempt) outcome(took time.Duration) outcome {
 	switch f := a.failed; {
 	case f == nil:
 		return succeeded
-	case errors.Is(f, ErrTimeout) && (f.broken || !a.answered && took >= a.call.fairTime()):
+	case errors.Is(f, ErrTimeout) && (f.broken || a.hadFairTime(took)):
 		return timedOut
 	case f.broken:
 		return failed
@@ -90,17 +90,22 @@ func (a *attempt) outcome(took time.Duration) outcome {
 	return neutral
 }
 
-// fairTime is how long a request must have had before a deadline that passes on
-// it is the provider's fault, and not that of an impatient caller.
-func (k *call) fairTime() time.Duration {
+// hadFairTime reports whether a deadline that passed on a is the provider's fault,
+// and not that of an impatient caller.
+func (a *attempt) hadFairTime(took time.Duration) bool {
+	k := a.call
 	fair := 2 * k.model.answerTimes(k.info.Stream).quantile(0.95, 1)
 	if fair == 0 {
 		fair = 400 * time.Millisecond
 	}
 	if limit := k.options.Timeouts.answer(k.info.Stream); limit > 0 {
-		return min(fair, limit/2)
+		fair = min(fair, limit/2)
 	}
-	return fair
+	if a.answered {
+		// A deadline cuts healthy streams too, but those were talking until it did.
+		return a.watchdog.silence() >= max(fair, took/2)
+	}
+	return took >= fair
 }
 
 const breakerBuckets = 10

@@ -92,6 +92,26 @@ func TestBreakerCountsOnlyDeadlinesThatWereFair(t *testing.T) {
 	}
 }
 
+func TestBreakerTellsAStalledStreamFromOneThatADeadlineCut(t *testing.T) {
+	for how, want := range map[seawalltest.Break]seawall.BreakerState{0: seawall.BreakerClosed, seawalltest.StallMidway: seawall.BreakerOpen} {
+		virtual(t, want.String(), func(t *testing.T) {
+			c, srv := connect(t, seawalltest.Options{Delay: 50 * time.Millisecond})
+			reply := seawalltest.Reply{Text: "one two three four five six", Break: how}
+			if how == 0 {
+				reply.ChunkDelay = 2 * time.Second
+			}
+			for range 10 {
+				srv.Script(reply)
+				_, err := collect(within(t, 8*time.Second), c, ask("hi"))
+				wantKind(t, err, seawall.ErrTimeout)
+			}
+			if got := breakerState(c); got != want {
+				t.Errorf("the breaker is %v", got)
+			}
+		})
+	}
+}
+
 func trip(t *testing.T, c *seawall.Client, srv *seawalltest.Server) {
 	t.Helper()
 	srv.SetFaults(seawalltest.Fault{Rate: 1, Status: 500, Model: "test-model"})

@@ -110,7 +110,8 @@ type CallEvent struct {
 	Meta     Meta
 	Usage    Usage
 	Duration time.Duration
-	// Response is that of a successful Chat, and otherwise nil. Do not modify it.
+	// Response is that of a successful Chat or ChatStream, and otherwise nil. A
+	// stream's text is not kept, so its messages may be empty. Do not modify it.
 	Response *ChatResponse
 	// Err matches context.Canceled if the caller left a stream early.
 	Err error

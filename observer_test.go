@@ -106,6 +106,20 @@ func TestObserverSaysWhereTheTimeWent(t *testing.T) {
 	})
 }
 
+func TestObserverSeesHowAnAnswerEnded(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		var seen *seawall.ChatResponse
+		c, srv := connect(t, seawalltest.Options{}, seawall.WithObserver(seawall.Observer{
+			CallDone: func(_ context.Context, e seawall.CallEvent) { seen = e.Response },
+		}))
+		srv.Script(seawalltest.Reply{Text: "cut short", FinishReason: "length"})
+		resp, err := call(t.Context(), c, ask("hi"))
+		if err != nil || seen.ID != resp.ID || seen.Model != resp.Model || seen.Usage != resp.Usage || seen.Choices[0].FinishReason != "length" {
+			t.Errorf("saw %+v of %+v, %v", seen, resp, err)
+		}
+	})
+}
+
 func TestPanicInAHookLeaksNoSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for name, opt := range map[string]seawall.Option{

@@ -114,7 +114,7 @@ func acceptStream(a *attempt) error {
 // deliver yields the chunks of an accepted attempt.
 func (k *call) deliver(a *attempt, yield func(Chunk, error) bool) error {
 	if resp, ok := a.result.(*ChatResponse); ok {
-		resp.Meta = k.meta()
+		resp.Meta, k.response = k.meta(), resp
 		for _, c := range resp.chunks() {
 			if !yield(c, nil) {
 				return errLeft
@@ -126,8 +126,12 @@ func (k *call) deliver(a *attempt, yield func(Chunk, error) bool) error {
 	e := a.result.(*events)
 	chat := e.stream.(*dialect.ChatStream)
 	meta := new(k.meta())
+	var outline Accumulator // for observers
 	emit := func(c Chunk) bool {
 		c.ID, c.Model, c.Meta, meta = chat.ID, chat.Model, meta, nil
+		if c.FinishReason != "" {
+			outline.Add(Chunk{Index: c.Index, FinishReason: c.FinishReason})
+		}
 		return yield(c, nil)
 	}
 	for {
@@ -144,6 +148,7 @@ func (k *call) deliver(a *attempt, yield func(Chunk, error) bool) error {
 		}
 	}
 	a.finish(nil)
+	k.response = &ChatResponse{ID: chat.ID, Model: chat.Model, Choices: outline.Response().Choices, Usage: a.usage, Meta: k.meta()}
 	if a.usage != (Usage{}) {
 		emit(Chunk{Usage: new(a.usage)}) // the answer is whole, whether or not the caller stays
 	}

@@ -74,7 +74,10 @@ const (
 type watchdog struct {
 	attempt *attempt
 	trace   httptrace.ClientTrace
-	resting bool // only the reader's goroutine uses it
+
+	// Only the reader's goroutine uses these.
+	resting bool
+	resumed time.Time
 
 	mu    sync.Mutex // the transport reports from its own goroutines
 	timer *time.Timer
@@ -112,9 +115,17 @@ func (w *watchdog) watch() { w.watchFor(w.attempt.call.options.Timeouts.Read) }
 
 func (w *watchdog) watchFor(limit time.Duration) {
 	if w.resting {
-		w.resting = false
+		w.resting, w.resumed = false, time.Now()
 		w.enter(midStream, limit)
 	}
+}
+
+// silence returns how long the reader of a stream has waited for more output.
+func (w *watchdog) silence() time.Duration {
+	if w.resting {
+		return 0
+	}
+	return time.Since(w.resumed)
 }
 
 func (w *watchdog) stop() { w.enter(stopped, Off) }

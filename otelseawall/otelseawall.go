@@ -175,7 +175,7 @@ func (r *reporter) callDone(ctx context.Context, e seawall.CallEvent) {
 		return
 	}
 	span.SetAttributes(resultAttrs(e)...)
-	if r.content && e.Response != nil {
+	if r.content && e.Response != nil && !e.Stream {
 		span.SetAttributes(outputMessages(e.Response.Choices))
 	}
 	// RecordError would keep the error's text, which may quote the prompt.
