@@ -99,6 +99,8 @@ func (a *attempt) providerFailure(reported *dialect.Failure) *failure {
 
 func (a *attempt) advice(kind dialect.Kind, api *APIError) string {
 	switch {
+	case kind == dialect.BadRequest && a.call.info.Model == "" && a.call.generates() && !a.call.relayed:
+		return "the request names no model; set its Model, or use WithModel"
 	case api.StatusCode == http.StatusNotFound:
 		return "check the model's name, and that the base URL is the API's, which usually ends in /v1"
 	case a.call.relayed:

@@ -32,6 +32,12 @@ type Concurrency struct {
 }
 
 func (c *Concurrency) resolve() error {
+	if c.Max > 0 && c.Limit == 0 && !c.Adaptive {
+		return errors.New("Concurrency.Max bounds only an adaptive limit; set Concurrency.Limit, or Adaptive too")
+	}
+	if c.Max > 0 && c.Min > c.Max {
+		return fmt.Errorf("Concurrency.Min is %d, above Concurrency.Max of %d; lower it or raise the other", c.Min, c.Max)
+	}
 	limit, least, most := 50, 2, max(2000, c.Limit, c.Min)
 	if c.Adaptive && c.Max > 0 {
 		limit, least = min(limit, c.Max), min(least, c.Max)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -160,7 +161,9 @@ func (f *failure) Error() string {
 	if f.cause != nil {
 		s += ": " + f.cause.Error()
 	}
-	if f.advice != "" {
+	if f.advice != "" && f.cause != nil {
+		s = strings.TrimRight(s, ".。") + "; " + f.advice
+	} else if f.advice != "" {
 		s += ": " + f.advice
 	}
 	return s

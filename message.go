@@ -87,7 +87,8 @@ func ImageData(mediaType string, data []byte) Part {
 type Tool struct {
 	Name, Description string
 	// Parameters is a JSON Schema: its text, as a string or []byte, or any value
-	// that encoding/json encodes. Nil means that there are none.
+	// that encoding/json encodes to one; it is not derived from a Go type. Nil means
+	// that there are none.
 	Parameters any
 	// Strict asks the provider to hold the arguments to the schema.
 	Strict bool

@@ -78,6 +78,9 @@ func (q *quota) add(cfg Quota, m meter) error {
 	if err := m.rate.Validate(); err != nil {
 		return err
 	}
+	if m.rate.Per < time.Microsecond {
+		return fmt.Errorf("the rate is %v; give Per a unit, as in limiter.PerMinute(%d)", m.rate, m.rate.N)
+	}
 	meters := []meter{m}
 	if cfg.Pace && m.rate.Per > time.Second {
 		n := max(int(float64(m.rate.N)/m.rate.Per.Seconds()), 1)
@@ -151,8 +154,8 @@ func (q *quota) take(ctx context.Context, k *call, into *charges) (wait time.Dur
 		}
 		switch d, err := m.Allow(ctx, r); {
 		case errors.Is(err, limiter.ErrTooLarge):
-			return 0, &failure{kind: ErrRateLimited, cause: err, advice: fmt.Sprintf(
-				"it is estimated at %d tokens and the quota is %v; shorten it, lower MaxTokens or raise Quota.Tokens", k.cost, m.rate)}
+			return 0, &failure{kind: ErrRateLimited, also: limiter.ErrTooLarge, advice: fmt.Sprintf(
+				"the request is estimated at %d tokens and the quota is %v; shorten it, lower MaxTokens or raise Quota.Tokens", k.cost, m.rate)}
 		case err != nil && ctx.Err() != nil:
 			return 0, ended(ctx)
 		case err != nil:

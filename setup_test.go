@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/limiter"
 )
 
 // requestSent returns the request that a client with these options makes.
@@ -86,6 +87,12 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		{seawall.WithTimeouts(seawall.Timeouts{Read: -2}), "Timeouts.Read"},
 		{seawall.WithRetry(seawall.Retry{Budget: -0.5}), "Retry.Budget"},
 		{seawall.WithConcurrency(seawall.Concurrency{Queue: -2}), "Concurrency.Queue"},
+		{seawall.WithConcurrency(seawall.Concurrency{Max: 5}), "Concurrency.Max"},
+		{seawall.WithConcurrency(seawall.Concurrency{Adaptive: true, Min: 9, Max: 5}), "Concurrency.Min"},
+		{seawall.WithConcurrency(seawall.Concurrency{Adaptive: true, Limit: seawall.Off}), "Concurrency.Limit"},
+		{seawall.WithQuota(seawall.Quota{Requests: limiter.Rate{N: 5, Per: 60}}), "Quota.Requests"},
+		{seawall.WithQuota(seawall.Quota{Tokens: limiter.Rate{N: 5}}), "Quota.Tokens"},
+		{seawall.WithQuota(seawall.Quota{Model: "m"}, seawall.Quota{Model: "m"}), "Quota.Model"},
 		{seawall.WithBreaker(seawall.Breaker{ErrorRate: 30}), "Breaker.ErrorRate"},
 		{seawall.WithHedge(seawall.Hedge{After: -2}), "Hedge.After"},
 	} {

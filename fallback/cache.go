@@ -51,7 +51,7 @@ type CacheOptions struct {
 // [seawall.ErrProtocol].
 func Cache(c seawall.Chatter, o CacheOptions) seawall.Chatter {
 	switch {
-	case c == nil:
+	case isNil(c):
 		return invalid("Cache was given a nil Chatter; give it a client")
 	case o.MaxBytes < 0 && o.MaxBytes != seawall.Off:
 		return invalid("CacheOptions.MaxBytes is %d; %s", o.MaxBytes, settingAdvice)

@@ -15,9 +15,9 @@ import (
 // Options configure a [Chain]. The zero value suits most.
 type Options struct {
 	// When says whether to move on after a step's error. By default a chain does,
-	// unless the error is a cancellation, [seawall.ErrBadRequest] or
-	// [seawall.ErrContentFilter]. It never does once its caller has cancelled. When
-	// must be safe for concurrent use.
+	// unless the error is a cancellation, [seawall.ErrContentFilter] or a
+	// [seawall.ErrBadRequest] other than a 404. It never does once its caller has
+	// cancelled. When must be safe for concurrent use.
 	When func(error) bool
 
 	// StepTimeout is how long each step has for its answer or, on a stream, its
@@ -46,7 +46,7 @@ type Options struct {
 // A stream that fails after its first chunk ends with the error, unless
 // CallOptions.Restart is set: then the next step answers, after a chunk with Reset.
 func Chain(o Options, steps ...seawall.Chatter) seawall.Chatter {
-	switch i := slices.Index(steps, nil); {
+	switch i := slices.IndexFunc(steps, isNil); {
 	case len(steps) == 0:
 		return invalid("Chain was given no steps; give at least one")
 	case i >= 0:

@@ -40,6 +40,7 @@ func TestWhichErrorsMoveOn(t *testing.T) {
 		{refusal(400, "context_length_exceeded"), seawall.ErrContextLength, true},
 		{refusal(400, "content_filter"), seawall.ErrContentFilter, false},
 		{seawalltest.Reply{Status: 400}, seawall.ErrBadRequest, false},
+		{refusal(404, "model_not_found"), seawall.ErrBadRequest, true},
 	} {
 		eachWay(t, tc.kind.Error(), func(t *testing.T, call way) {
 			a, b := healthy(t, "a", 0), healthy(t, "b", 0)
@@ -205,6 +206,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 	for want, c := range map[string]seawall.Chatter{
 		"no steps":      chain(),
 		"nil as step 1": chain(sorry, nil),
+		"nil as step 0": chain((*seawall.Client)(nil), sorry),
 		"StepTimeout":   fallback.Chain(fallback.Options{StepTimeout: -time.Second}, sorry),
 		"empty name":    chain(fallback.Model(sorry, ""), sorry),
 		"Model was":     fallback.Model(nil, "m"),

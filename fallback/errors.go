@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +16,10 @@ var errNoAnswer = fmt.Errorf("%w: the step gave neither an answer nor an error",
 
 // worthAnother is the default for Options.When.
 func worthAnother(err error) bool {
-	return !errors.Is(err, context.Canceled) && !errors.Is(err, seawall.ErrBadRequest) && !errors.Is(err, seawall.ErrContentFilter)
+	// A retired model is the step's fault, not the request's.
+	api, _ := errors.AsType[*seawall.APIError](err)
+	bad := errors.Is(err, seawall.ErrBadRequest) && (api == nil || api.StatusCode != http.StatusNotFound)
+	return !bad && !errors.Is(err, context.Canceled) && !errors.Is(err, seawall.ErrContentFilter)
 }
 
 // tooSlow is the cause with which a step is given up. Since it matches

@@ -33,7 +33,7 @@ const (
 // down. In a chain it also gives a second provider the model name that it knows.
 func Model(c seawall.Chatter, name string) seawall.Chatter {
 	switch {
-	case c == nil:
+	case isNil(c):
 		return invalid("Model was given a nil Chatter; give it a client")
 	case name == "":
 		return invalid("Model was given an empty name; give one, or use the client as it is")
@@ -99,6 +99,9 @@ func asReady(c seawall.Chatter) (ready, bool) {
 	r, ok := core(c).(ready)
 	return r, ok
 }
+
+// isNil also catches the client that a failed seawall.New returns.
+func isNil(c seawall.Chatter) bool { return c == nil || c == (*seawall.Client)(nil) }
 
 // invalid stands for something that was made with a bad argument.
 func invalid(format string, args ...any) seawall.Chatter {

@@ -27,14 +27,15 @@ type IndexOptions struct {
 
 	// EmbedModel is the model asked for. It is stored with the vectors, so that
 	// another model's are never compared with them. If it is empty the embedder
-	// chooses, and the name in its replies is stored.
+	// chooses, and the name in its replies is stored. A client chooses that of
+	// [seawall.WithModel], so set this if the client also chats.
 	EmbedModel string
 
 	// Dimensions asks for shorter vectors, from models that offer them.
 	Dimensions int
 
-	// EmbedBatch is the most passages in one request. Default 32.
-	EmbedBatch int
+	// EmbedBatchSize is the most passages in one request. Default 32.
+	EmbedBatchSize int
 
 	// MinSimilarity is the cosine below which a vector is not a match. Default
 	// 0.25; seawall.Off always takes the nearest. Models differ: set it just

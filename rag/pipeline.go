@@ -66,10 +66,10 @@ type Options struct {
 // resolve checks o and fills in the defaults.
 func (o *Options) resolve() error {
 	if o.Wording.Excerpt != "" && !strings.Contains(o.Wording.Excerpt, excerptMark) {
-		return errors.New("rag: Options.Wording.Excerpt lacks " + excerptMark + "; put that where the passage goes")
+		return errors.New("Options.Wording.Excerpt lacks " + excerptMark + "; put that where the passage goes")
 	}
 	if len(o.Chat.Messages) > 0 {
-		return errors.New("rag: Options.Chat has Messages; use SystemTemplate or Request.History for them")
+		return errors.New("Options.Chat has Messages; use SystemTemplate or Request.History for them")
 	}
 	return errors.Join(
 		setting("RetrieveTimeout", &o.RetrieveTimeout, 500*time.Millisecond, seawall.Off),
@@ -84,7 +84,7 @@ func (o *Options) resolve() error {
 
 func setting[T int | time.Duration](name string, value *T, standard, least T) error {
 	if *value < least {
-		return fmt.Errorf("rag: Options.%s is %v; use a positive value, or 0 for the default", name, *value)
+		return fmt.Errorf("Options.%s is %v; use a positive value, or 0 for the default", name, *value)
 	}
 	*value = cmp.Or(*value, standard)
 	return nil
@@ -111,15 +111,15 @@ type Pipeline struct {
 
 // New returns a pipeline that answers from r with model.
 func New(r Retriever, model seawall.Chatter, o Options) (*Pipeline, error) {
-	if r == nil || model == nil {
-		return nil, errors.New("rag: New needs a retriever and a model, such as an *Index and a *seawall.Client")
+	if r == nil || r == (*Index)(nil) || model == nil || model == (*seawall.Client)(nil) {
+		return nil, fmt.Errorf("%w: New needs a retriever and a model, such as an *Index and a *seawall.Client", ErrInvalid)
 	}
 	if err := o.resolve(); err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	prompt, err := newPrompt(&o)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	p := &Pipeline{retriever: r, model: model, opts: o, prompt: prompt}
 	p.retrieving.limit, p.generating.limit = int64(o.MaxAbandoned), int64(o.MaxAbandoned)
@@ -189,6 +189,7 @@ func (p *Pipeline) retrieve(ctx context.Context, req Request) *Answer {
 	defer cancel()
 	// An abandoned call may read the filter after the caller has it back.
 	hits, err := p.retrieving.retrieve(ctx, p.retriever, Query{Text: req.Question, K: p.opts.TopK, Filter: maps.Clone(req.Filter)})
+	err = nameLimit(ctx, err, "RetrieveTimeout", p.opts.RetrieveTimeout, start)
 
 	a := &Answer{Timings: Timings{Retrieve: time.Since(start)}}
 	if err != nil {
@@ -217,7 +218,7 @@ func (p *Pipeline) generate(ctx context.Context, a *Answer, messages []seawall.M
 	a.Timings.Generate = time.Since(start)
 	switch {
 	case err != nil:
-		return err
+		return nameLimit(ctx, err, "GenerateTimeout", p.opts.GenerateTimeout, start)
 	case resp == nil:
 		return fmt.Errorf("%w: it returned neither a reply nor an error", ErrNoAnswer)
 	case canned(resp.Meta) != nil:
@@ -240,6 +241,18 @@ func canned(m seawall.Meta) error {
 		return nil
 	}
 	return errors.Join(fmt.Errorf("%w: the reply is a canned one", ErrNoAnswer), m.Cause)
+}
+
+// nameLimit adds, to the error of a stage that ran out of time, which limit to raise.
+func nameLimit(ctx context.Context, err error, name string, limit time.Duration, start time.Time) error {
+	deadline, ok := ctx.Deadline()
+	if !ok || !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	if limit == seawall.Off || deadline.Sub(start) < limit {
+		name = "TotalTimeout, or the caller's deadline,"
+	}
+	return fmt.Errorf("%w; it had %v, so raise Options.%s to allow longer", err, deadline.Sub(start).Round(time.Millisecond), name)
 }
 
 func stageError(stage string, err error) error {

@@ -255,6 +255,24 @@ func TestBadOptions(t *testing.T) {
 	}
 }
 
+func TestCauseNamesTheLimitThatPassed(t *testing.T) {
+	for name, tc := range map[string]struct {
+		search time.Duration
+		o      rag.Options
+	}{
+		"Options.RetrieveTimeout": {search: time.Second},
+		"Options.GenerateTimeout": {},
+		"Options.TotalTimeout":    {o: rag.Options{GenerateTimeout: time.Minute}},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			p := newPipeline(t, finding(tc.search, nil, "a passage"), saying(15*time.Second, nil, "late"), tc.o)
+			a, err := p.Query(t.Context(), rag.Request{Question: "why?"})
+			must(t, err)
+			wantText(t, a.Cause.Error(), name)
+		})
+	}
+}
+
 func TestWording(t *testing.T) {
 	own := rag.Options{Wording: rag.Wording{Excerpt: "100% ours: {excerpt}…", NoMatch: "None.", Unavailable: "Later."}}
 	for _, c := range []struct {

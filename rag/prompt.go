@@ -48,7 +48,7 @@ func newPrompt(o *Options) (*prompt, error) {
 	system, err1 := template.New("SystemTemplate").Parse(cmp.Or(o.SystemTemplate, defaultSystem))
 	user, err2 := template.New("UserTemplate").Parse(cmp.Or(o.UserTemplate, defaultUser))
 	if err := cmp.Or(err1, err2); err != nil {
-		return nil, fmt.Errorf("rag: %w", err)
+		return nil, err
 	}
 	p := &prompt{system, user, o.PromptTokens}
 	if p.budget == seawall.Off {
@@ -62,10 +62,10 @@ func newPrompt(o *Options) (*prompt, error) {
 		return nil, err
 	}
 	if text := ends[0].Content + ends[1].Content; !strings.Contains(text, question) || !strings.Contains(text, sources) {
-		return nil, errors.New("rag: Options.SystemTemplate and UserTemplate must between them use {{.Question}} and {{.Sources}}")
+		return nil, errors.New("Options.SystemTemplate and UserTemplate must between them use {{.Question}} and {{.Sources}}")
 	}
 	if need := tokens(ends[:]...) + leastSource; need > p.budget {
-		return nil, fmt.Errorf("rag: Options.PromptTokens is %d, but the templates and one short source need %d", p.budget, need)
+		return nil, fmt.Errorf("Options.PromptTokens is %d, but the templates and one short source need %d", p.budget, need)
 	}
 	_, err = p.render(question, "")
 	return p, err

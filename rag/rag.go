@@ -56,7 +56,7 @@ func (f RetrieverFunc) Retrieve(ctx context.Context, q Query) ([]Hit, error) { r
 
 // Kinds of error, for [errors.Is].
 var (
-	// ErrInvalid is a question, query or document that is malformed or too large.
+	// ErrInvalid is an option, question, query or document that is malformed or too large.
 	ErrInvalid = ingest.ErrInvalid
 
 	// ErrPartial accompanies hits that are good but may be incomplete, because

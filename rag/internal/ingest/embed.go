@@ -74,7 +74,7 @@ func (o Options) Embed(ctx context.Context, docs, old []Document) (Space, error)
 		}
 	}
 
-	batches := slices.Collect(slices.Chunk(inputs, o.EmbedBatch))
+	batches := slices.Collect(slices.Chunk(inputs, o.EmbedBatchSize))
 	vectors := make([][][]float32, len(batches))
 	spaces := make([]Space, len(batches))
 	g, ctx := errgroup.WithContext(ctx)

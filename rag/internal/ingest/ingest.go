@@ -44,28 +44,28 @@ type Options struct {
 	Embedder interface {
 		Embed(context.Context, seawall.EmbedRequest) (*seawall.EmbedResponse, error)
 	}
-	EmbedModel    string
-	Dimensions    int
-	EmbedBatch    int
-	MinSimilarity float64
-	PassageTokens int
+	EmbedModel     string
+	Dimensions     int
+	EmbedBatchSize int
+	MinSimilarity  float64
+	PassageTokens  int
 }
 
 // Resolve checks o and fills in the defaults.
 func (o Options) Resolve() (Options, error) {
 	switch {
 	case o.Embedder == nil && (o.EmbedModel != "" || o.Dimensions != 0):
-		return o, errors.New("rag: IndexOptions.EmbedModel and Dimensions need an Embedder, such as a *seawall.Client")
+		return o, fmt.Errorf("%w: IndexOptions.EmbedModel and Dimensions need an Embedder, such as a *seawall.Client", ErrInvalid)
 	case o.Dimensions < 0:
-		return o, fmt.Errorf("rag: IndexOptions.Dimensions is %d; use 0 for the model's own", o.Dimensions)
-	case o.EmbedBatch < 0:
-		return o, fmt.Errorf("rag: IndexOptions.EmbedBatch is %d; use 0 for the default", o.EmbedBatch)
+		return o, fmt.Errorf("%w: IndexOptions.Dimensions is %d; use 0 for the model's own", ErrInvalid, o.Dimensions)
+	case o.EmbedBatchSize < 0:
+		return o, fmt.Errorf("%w: IndexOptions.EmbedBatchSize is %d; use 0 for the default", ErrInvalid, o.EmbedBatchSize)
 	case o.MinSimilarity != seawall.Off && !(0 <= o.MinSimilarity && o.MinSimilarity <= 1):
-		return o, fmt.Errorf("rag: IndexOptions.MinSimilarity is %v; use 0 to 1, or seawall.Off", o.MinSimilarity)
+		return o, fmt.Errorf("%w: IndexOptions.MinSimilarity is %v; use 0 to 1, or seawall.Off", ErrInvalid, o.MinSimilarity)
 	case o.PassageTokens < 8 && o.PassageTokens != 0 && o.PassageTokens != seawall.Off:
-		return o, fmt.Errorf("rag: IndexOptions.PassageTokens is %d; use at least 8, 0 for the default, or seawall.Off", o.PassageTokens)
+		return o, fmt.Errorf("%w: IndexOptions.PassageTokens is %d; use at least 8, 0 for the default, or seawall.Off", ErrInvalid, o.PassageTokens)
 	}
-	o.EmbedBatch = cmp.Or(o.EmbedBatch, 32)
+	o.EmbedBatchSize = cmp.Or(o.EmbedBatchSize, 32)
 	o.MinSimilarity = cmp.Or(o.MinSimilarity, 0.25)
 	o.PassageTokens = cmp.Or(o.PassageTokens, 400)
 	return o, nil

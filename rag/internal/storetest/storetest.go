@@ -214,7 +214,7 @@ func invalidInput(s *suite) {
 		_, err := s.Retrieve(s.Context(), bad)
 		s.wantError(err, rag.ErrInvalid)
 	}
-	for _, bad := range []rag.IndexOptions{{EmbedModel: "m"}, {PassageTokens: -2}, {MinSimilarity: 2}, {EmbedBatch: -1}} {
+	for _, bad := range []rag.IndexOptions{{EmbedModel: "m"}, {PassageTokens: -2}, {MinSimilarity: 2}, {EmbedBatchSize: -1}} {
 		if _, err := s.opener(bad); err == nil {
 			s.Errorf("%+v was accepted", bad)
 		}
