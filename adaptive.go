@@ -22,8 +22,9 @@ const (
 	// baselineEvery rounds.
 	dipShare      = 0.75
 	baselineEvery = 20
-	// cautiousRounds of small steps follow a provider's refusals.
-	cautiousRounds = 20
+	// After a provider's refusals the limit holds for some rounds, twice as many each
+	// time they recur, and then rises by small steps for trialRounds.
+	shortestHold, longestHold, trialRounds = 2, 32, 3
 )
 
 // sign is what one request shows of the provider's load.
@@ -59,10 +60,10 @@ type tuner struct {
 	round              *round
 	noise              float64 // of one sample: variance over squared service time
 	climbing           bool    // no queue has shown yet, so the limit doubles
-	cautious           int
+	ceiling            ceiling
+	hold, cautious     int // the rounds of the last hold, and those left of it and its trial
 	sinceBaseline      int
-	refused            bool // the limit was cut for refusals, and nothing served since
-	served, peak       int  // so far, which matters until the first baseline
+	served, peak       int // so far, which matters until the first baseline
 	started            bool
 }
 
@@ -92,22 +93,26 @@ func (t *tuner) allowed() int {
 	return t.limit
 }
 
-// enlist returns the round that a new request is a sample of, or nil. crowded says
-// that others are about to follow it, so that a low load will not last.
-func (t *tuner) enlist(load int, crowded bool) *round {
-	r := t.round
-	t.peak = max(t.peak, load)
-	if r.members >= r.size || !r.baseline && crowded && float64(load) < 0.85*float64(t.limit) {
-		return nil
+// enlist notes a new request, and makes it a sample of the round if that needs it.
+// crowded says that others are about to follow, so that a low load will not last.
+func (t *tuner) enlist(s *slot, crowded bool) {
+	t.peak, s.number = max(t.peak, s.load), t.ceiling.note(s.load)
+	if r := t.round; r.members < r.size && (r.baseline || !crowded || float64(s.load) >= 0.85*float64(t.limit)) {
+		r.members++
+		s.round = r
 	}
-	r.members++
-	return r
 }
 
-func (t *tuner) report(r *round, x sample) {
+func (t *tuner) report(s *slot, x sample) {
+	r := s.round
+	s.round = nil
+	if x.sign == rejected {
+		if most, found := t.ceiling.refuse(s.number); found {
+			t.keepBelow(most)
+		}
+	}
 	if x.sign == served {
 		x.profile.add(x)
-		t.refused = false
 		t.served++
 	}
 	if r != t.round {
@@ -118,42 +123,48 @@ func (t *tuner) report(r *round, x sample) {
 	}
 }
 
+// keepBelow lowers the limit to the most that the provider takes at once.
+func (t *tuner) keepBelow(most int) {
+	if most == 0 { // it takes nothing: an outage, which says nothing of its size
+		t.cautious, t.climbing = 0, true
+		return
+	}
+	if most >= t.limit {
+		return
+	}
+	t.set(float64(most))
+	if t.cautious == 0 {
+		t.hold = shortestHold
+	} else if t.cautious < trialRounds {
+		t.hold = min(2*t.hold, longestHold)
+	}
+	t.cautious, t.climbing = t.hold+trialRounds, false
+	if !t.round.baseline {
+		t.open(false, 0)
+	}
+}
+
 func (t *tuner) judge(r *round) {
 	var count [rejected + 1]float64
 	var load float64
-	lowestRefused := math.Inf(1)
+	all, limit := float64(len(r.samples)), float64(t.limit)
 	for _, x := range r.samples {
 		count[x.sign]++
-		load += x.load / float64(len(r.samples))
-		if x.sign == rejected {
-			lowestRefused = min(lowestRefused, x.load)
-		}
+		load += x.load / all
 	}
-	all, limit := float64(len(r.samples)), float64(t.limit)
-	busy := load >= busyShare*limit
-	t.cautious--
-
 	switch {
 	case count[late] >= all/2:
 		// The provider is still working on what was given up, so it needs room.
 		t.set(min(limit, max(load/4, limit/8)))
 		t.climbing = true
-	case count[rejected] >= all/4 && count[rejected] >= 2:
-		if lowestRefused > limit/4 && !t.refused {
-			t.set(max(limit/2, min(lowestRefused-1, 0.9*limit)))
-			t.climbing, t.cautious, t.refused = false, cautiousRounds, true
-		}
+		t.open(false, 0)
 	case count[served] < all/2:
 		t.open(r.baseline, float64(r.dip))
-		return
 	case r.baseline:
 		t.rebase(r, load)
-		return
 	default:
-		t.steer(r, load, busy)
-		return
+		t.steer(r, load, load >= busyShare*limit)
 	}
-	t.open(false, 0)
 }
 
 // rebase takes r's latencies as those of a provider without a queue.
@@ -169,7 +180,7 @@ func (t *tuner) rebase(r *round, load float64) {
 	t.started, t.sinceBaseline, t.climbing = true, 0, t.climbing || rose
 
 	switch guess := float64(t.served) / quorum; {
-	case first && t.peak == t.limit && alarm*guess < float64(t.limit):
+	case first && t.peak >= t.limit && alarm*guess < float64(t.limit):
 		// Without a queue, those sent just after the first round would have been served
 		// with it. Few were, and there is no time to wait for a round of the others.
 		t.set(guess)
@@ -197,10 +208,13 @@ func (t *tuner) steer(r *round, load float64, busy bool) {
 		t.open(false, 0)
 		return
 	case stretch > headroom:
-		t.set(min(limit, max(headroom*capacity, limit/4)))
+		t.set(min(limit, max(headroom*capacity, load/8)))
 		t.climbing = false
 	case t.cautious > 0:
-		t.set(limit + 1 + limit/50)
+		if t.cautious--; t.cautious < trialRounds {
+			t.set(limit + 1 + limit/10)
+		}
+		t.climbing = t.cautious == 0
 	case t.climbing && stretch < (calm+headroom)/2:
 		t.set(max(limit, 2*capacity))
 	default:

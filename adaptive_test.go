@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/seawall-go/seawall"
@@ -134,4 +135,37 @@ func TestAdaptiveStaysWithinItsBounds(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAdaptiveFindsACapThatOnlyRefusalsShow(t *testing.T) {
+	for _, status := range []int{429, 503} {
+		virtual(t, fmt.Sprint(status), func(t *testing.T) {
+			const most, service = 8, 100 * time.Millisecond
+			var busy atomic.Int64
+			c, srv := connect(t, seawalltest.Options{Answer: func(seawalltest.Request) seawalltest.Reply {
+				if busy.Add(1) > most {
+					busy.Add(-1)
+					return seawalltest.Reply{Status: status, Delay: time.Millisecond}
+				}
+				time.AfterFunc(service-1, func() { busy.Add(-1) })
+				return seawalltest.Reply{Delay: service}
+			}}, seawall.WithConcurrency(seawall.Concurrency{Adaptive: true}), seawall.WithRetry(seawall.Retry{BaseDelay: service / 2}), noBreaker)
+			start := time.Now()
+			errs := arrive(t, c, 1600, 0, 0)
+			wantElapsed(t, start, 0, 26*time.Second) // 20s at the cap
+			if n := srv.Stats().Requests; matching(errs, nil) < 1550 || n > 1850 {
+				t.Errorf("%d answered with %d requests, and the limit is %d", matching(errs, nil), n, c.Stats().Limit)
+			}
+		})
+	}
+}
+
+func TestAdaptiveIgnoresRandomRefusals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{Capacity: 60, Delay: time.Second, Sigma: 0.3, Faults: []seawalltest.Fault{{Rate: 0.05, Status: 503}}},
+			seawall.WithConcurrency(seawall.Concurrency{Adaptive: true}))
+		start := time.Now()
+		arrive(t, c, 2400, 0, 0)
+		wantElapsed(t, start, 0, 48*time.Second) // 40s at capacity
+	})
 }

@@ -30,6 +30,7 @@ type admission struct {
 	deadline time.Time
 	queued   time.Duration // spent waiting for slots
 	held     string        // why the gate has held the call back, if it has
+	roomAt   time.Time     // when it last expected room
 }
 
 // admit waits until the call may send a request, and returns the attempt that
@@ -62,6 +63,9 @@ func (k *call) admit() (*attempt, error) {
 // wait takes the call through the model's gate and the client's queue for slots.
 func (m *admission) wait() error {
 	k := m.call
+	if err := k.model.quota.check(k); err != nil {
+		return err
+	}
 	for {
 		// An open breaker answers at once, even if others wait at the gate.
 		if err := k.model.breaker.refusal(); err != nil {
@@ -80,21 +84,24 @@ func (m *admission) wait() error {
 		if err := m.queueForSlot(false); err != nil {
 			return err
 		}
-		if ok, _, err := m.claim(k.waits); ok || err != nil {
+		ok, wait, err := m.claim(k.waits)
+		if ok || err != nil {
 			return err
 		}
+		m.denied(wait)
 	}
 }
 
 func (m *admission) request() waitq.Request {
 	k := m.call
-	return waitq.Request{Priority: int(k.options.Priority), Weight: k.cost, Deadline: m.lastStart(), Front: k.tries > 0}
+	return waitq.Request{Priority: int(k.options.Priority), Weight: k.cost, Deadline: m.lastStart(8), Front: k.tries > 0}
 }
 
 // lastStart returns the time after which a request is unlikely to be answered
 // before the deadline, or zero. It leaves a call at least half of its time to
-// wait in, unless even a quick answer would be late.
-func (m *admission) lastStart() time.Time {
+// wait in, unless even a quick answer would be late. It trusts no fewer than
+// samples recent answers.
+func (m *admission) lastStart(samples int) time.Time {
 	if m.deadline.IsZero() {
 		return m.deadline
 	}
@@ -103,14 +110,14 @@ func (m *admission) lastStart() time.Time {
 	if k.info.Stream && !m.deadline.Equal(k.hint.By) {
 		times = &k.model.wholeStream
 	}
-	quick, slow := times.quantile(0.1, 1), times.quantile(0.98, 1)
+	quick, slow := times.quantile(0.1, samples), times.quantile(0.98, samples)
 	return m.deadline.Add(-max(quick, min(slow, m.deadline.Sub(m.entered)/2)))
 }
 
 // tooLate is asked when a wait ends, since more is known by then about how long
 // answers take.
 func (m *admission) tooLate() bool {
-	return !m.deadline.IsZero() && time.Now().After(m.lastStart())
+	return !m.deadline.IsZero() && time.Now().After(m.lastStart(1))
 }
 
 // try is the gate's test. It holds no slot when it says no. It says yes without a
@@ -129,17 +136,23 @@ func (m *admission) try() (ok bool, wait time.Duration, err error) {
 				return true, 0, nil
 			}
 			// The call keeps its turn, or smaller ones would take the room it waited for.
-			if err := m.queueForSlot(true); err != nil {
+			if err := m.queueForSlot(m.held != ""); err != nil {
 				return false, 0, err
 			}
 		}
 		ok, wait, err = m.claim(k.waits)
 	}
 	if wait > 0 {
-		k.model.scarceUntil.Store(new(time.Now().Add(wait + time.Second)))
-		m.noteHeld()
+		m.denied(wait)
 	}
 	return ok, wait, err
+}
+
+// denied notes that the quota or the pacer has no room for that long.
+func (m *admission) denied(wait time.Duration) {
+	m.roomAt = time.Now().Add(wait)
+	m.call.model.scarceUntil.Store(new(m.roomAt.Add(time.Second)))
+	m.noteHeld()
 }
 
 func (m *admission) noteHeld() {
@@ -155,17 +168,14 @@ func (m *admission) queueForSlot(front bool) error {
 	r.Front = r.Front || front
 	began := time.Now()
 	defer func() { m.queued += time.Since(began) }()
-	err := s.queue.Wait(k.waits, r, func() (bool, time.Duration, error) {
+	err := s.wait(k.waits, r, &m.slot, func() error {
 		if time.Now().After(began) && m.tooLate() {
-			return false, 0, &waitq.LateError{}
+			return &waitq.LateError{}
 		}
 		if k.hint.Alternative && k.model.breaker.silent() {
-			return false, 0, &failure{kind: ErrOverloaded, retry: true, advice: "every slot is taken, and the provider has stopped answering"}
+			return &failure{kind: ErrOverloaded, retry: true, advice: "every slot is taken, and the provider has stopped answering"}
 		}
-		if err := k.model.breaker.refusal(); err != nil {
-			return false, 0, err
-		}
-		return s.take(&m.slot), 0, nil
+		return k.model.breaker.refusal()
 	})
 	if _, late := errors.AsType[*waitq.LateError](err); late {
 		return &failure{
@@ -230,7 +240,12 @@ func (m *admission) explain(err error) *failure {
 		return f
 	}
 	if errors.Is(err, waitq.ErrFull) {
-		return &failure{kind: ErrOverloaded, cause: err, retry: true, advice: "raise Concurrency.Limit or Concurrency.Queue, or send less"}
+		f := &failure{kind: ErrOverloaded, cause: err, retry: true, advice: "raise Concurrency.Limit or Concurrency.Queue, or send less"}
+		if m.held != "" {
+			f.also, f.wait = ErrRateLimited, max(time.Until(m.roomAt), k.model.pacer.cooling())
+			f.advice = "calls are waiting for quota; raise the quota or Concurrency.Queue, or send less"
+		}
+		return f
 	}
 	f := *ended(k.waits)
 	if errors.Is(&f, ErrTimeout) && m.held != "" {

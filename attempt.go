@@ -85,14 +85,18 @@ func (a *attempt) send() {
 			k.model.breaker.report(&a.ticket, succeeded)
 			k.reportBreaker()
 		}
+		k.model.breaker.began(&a.ticket)
 	}
 }
 
 func (a *attempt) read() error {
 	k := a.call
 	if status := a.reply.StatusCode; status >= http.StatusBadRequest {
-		// If the body breaks off, the status still speaks.
-		a.refusal, _ = io.ReadAll(io.LimitReader(a, maxErrorBytes))
+		body, err := io.ReadAll(io.LimitReader(a, maxErrorBytes))
+		if err != nil && k.ctx.Err() != nil {
+			return err
+		}
+		a.refusal = body // if it broke off, the status still speaks
 		return dialect.ParseFailure(a.refusal)
 	}
 	if k.model.pacer.observe(a.paced, a.reply.Header) {
@@ -222,8 +226,8 @@ func (a *attempt) account(took time.Duration) {
 	}
 	switch {
 	case f == nil && k.info.Stream:
-		k.model.wholeStream.add(took)
-		k.client.slots.noteTail(a.profile(), took-a.latency)
+		k.model.wholeStream.add(a.latency + a.watchdog.waited)
+		k.client.slots.noteTail(a.profile(), a.watchdog.waited)
 	case f == nil:
 		a.reportLoad(served)
 	case outcome == timedOut:

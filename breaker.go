@@ -80,7 +80,7 @@ const (
 // outcome says what a finished attempt shows about the provider.
 func (a *attempt) outcome(took time.Duration) outcome {
 	switch f := a.failed; {
-	case f == nil:
+	case f == nil, f == errFinished && a.answered: // many leave a stream at its finish reason
 		return succeeded
 	case errors.Is(f, ErrTimeout) && (f.broken || a.hadFairTime(took)):
 		return timedOut
@@ -98,8 +98,11 @@ func (a *attempt) hadFairTime(took time.Duration) bool {
 	if fair == 0 {
 		fair = 400 * time.Millisecond
 	}
-	if limit := k.options.Timeouts.answer(k.info.Stream); limit > 0 {
-		fair = min(fair, limit/2)
+	fair = max(fair, 100*time.Millisecond)
+	for _, limit := range []time.Duration{k.options.Timeouts.answer(k.info.Stream), k.client.cfg.timeouts.Total} {
+		if limit > 0 {
+			fair = min(fair, limit/2)
+		}
 	}
 	if a.answered {
 		// A deadline cuts healthy streams too, but those were talking until it did.
@@ -127,14 +130,17 @@ type breaker struct {
 	until   time.Time // when it may next admit a probe
 	changes []BreakerEvent
 
-	sent, pending int
-	starts        startCounter
-	total         tally
-	judged        ticket // the failure that is being booked
+	sent    int
+	pending int // without an outcome
+	flowing int // those of them that are streams with output
+	starts  startCounter
+	total   tally
+	judged  ticket // the failure that is being booked
 
 	// The streak is in order of sending: failures come back faster than successes.
-	streak, streakFrom, latestGood int
-	timingOut                      bool
+	streak, streakFrom      int
+	latestGood, latestBegun int
+	timingOut               bool
 }
 
 type tally struct{ successes, failures int }
@@ -144,6 +150,7 @@ type ticket struct {
 	epoch, number int
 	before        tally
 	probe         bool
+	flowing       bool
 }
 
 func newBreaker(cfg Breaker, key modelKey) *breaker {
@@ -164,7 +171,7 @@ func (b *breaker) moved(to BreakerState) {
 	b.changes = append(b.changes, BreakerEvent{b.key.host, b.key.name, b.state, to})
 	b.state, b.until = to, time.Time{}
 	b.epoch++
-	b.pending, b.streak, b.starts.counts = 0, 0, [breakerBuckets]int{}
+	b.pending, b.flowing, b.streak, b.starts.counts = 0, 0, 0, [breakerBuckets]int{}
 	if to == BreakerOpen {
 		b.until = time.Now().Add(b.cfg.OpenFor)
 	}
@@ -175,7 +182,11 @@ func (b *breaker) moved(to BreakerState) {
 func (b *breaker) shouldTrip(c gobreaker.Counts) bool {
 	// While more are in flight than have failed, a streak of quick failures may be
 	// no more than the first outcomes of a burst.
-	if b.streak >= unlimited(b.cfg.ConsecutiveFailures) && (b.timingOut || b.streak >= b.pending) {
+	undecided := b.pending
+	if !b.judged.flowing {
+		undecided -= b.flowing
+	}
+	if b.streak >= unlimited(b.cfg.ConsecutiveFailures) && (b.timingOut || b.streak >= undecided) {
 		return true
 	}
 	ended := int(c.TotalSuccesses + c.TotalFailures)
@@ -248,7 +259,21 @@ func (b *breaker) admit() (ticket, error) {
 	b.sent++
 	b.pending++
 	b.starts.add(1)
-	return ticket{b.epoch, b.sent, b.total, b.state == BreakerHalfOpen}, nil
+	return ticket{epoch: b.epoch, number: b.sent, before: b.total, probe: b.state == BreakerHalfOpen}, nil
+}
+
+// began notes a stream's first output. That ends a streak of failures to begin, but
+// not one of streams that broke later.
+func (b *breaker) began(t *ticket) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if t.number == 0 || t.epoch != b.epoch {
+		return
+	}
+	t.flowing, b.latestBegun = true, max(b.latestBegun, t.number)
+	if b.flowing++; !b.judged.flowing && t.number > b.streakFrom {
+		b.streak = 0
+	}
 }
 
 var errBooked = errors.New("failure")
@@ -264,7 +289,9 @@ func (b *breaker) report(held *ticket, o outcome) {
 	if t.epoch != b.epoch {
 		return // a straggler says nothing of the present state
 	}
-	b.pending--
+	if b.pending--; t.flowing {
+		b.flowing--
+	}
 	var result error
 	switch o {
 	case neutral:
@@ -280,7 +307,7 @@ func (b *breaker) report(held *ticket, o outcome) {
 	default:
 		b.total.failures++
 		b.judged, b.timingOut, result = t, o == timedOut, errBooked
-		if t.number > b.latestGood {
+		if t.number > b.latestGood && (t.flowing || t.number > b.latestBegun) {
 			if b.streak++; b.streak == 1 || t.number < b.streakFrom {
 				b.streakFrom = t.number
 			}

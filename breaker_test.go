@@ -221,3 +221,42 @@ func TestOpenBreakerEmptiesTheQueue(t *testing.T) {
 		}
 	})
 }
+
+func TestStreamsLeftEarlyCountAsSuccesses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, everyNth(10, seawalltest.Reply{Status: 500}, seawalltest.Reply{}), noRetry)
+		for range 300 {
+			for chunk := range c.ChatStream(t.Context(), ask("hi")) {
+				if chunk.FinishReason != "" {
+					break
+				}
+			}
+		}
+		if got := breakerState(c); got != seawall.BreakerClosed {
+			t.Errorf("the breaker is %v", got)
+		}
+	})
+}
+
+func TestOpenStreamsDoNotHideAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{ChunkDelay: 20 * time.Second}, noRetry)
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		for range 40 {
+			wg.Go(func() { _, _ = collect(t.Context(), c, ask("hi")) })
+		}
+		synctest.Wait()
+		trip(t, c, srv)
+	})
+}
+
+func TestTotalOpensTheBreakerOnAHungProvider(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{Faults: []seawalltest.Fault{{Rate: 1, Break: seawalltest.Stall}}},
+			seawall.WithTimeouts(seawall.Timeouts{Total: 200 * time.Millisecond}))
+		if errs := arrive(t, c, 12, time.Second, 0); matching(errs, seawall.ErrCircuitOpen) != 2 {
+			t.Error(errs)
+		}
+	})
+}

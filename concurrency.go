@@ -1,10 +1,12 @@
 package seawall
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/waitq"
@@ -72,6 +74,8 @@ func (c Concurrency) most() int {
 // slots is a semaphore whose size can change, behind the wait queue.
 type slots struct {
 	queue waitq.Queue
+	// leaving counts the waiters that are taking a slot and have not left the queue.
+	leaving atomic.Int64
 
 	mu    sync.Mutex
 	limit int
@@ -81,34 +85,71 @@ type slots struct {
 
 // slot is one request's place.
 type slot struct {
-	held  bool
-	round *round // the tuner's round that it is a sample of, if any
-	load  int    // the slots in use when it was taken, itself included
+	held   bool
+	number int    // among those that the tuner has seen
+	round  *round // the tuner's round that it is a sample of, if any
+	load   int    // the slots in use when it was taken, itself included
 }
 
 func newSlots(c Concurrency) *slots {
 	s := &slots{limit: c.Limit, queue: waitq.Queue{Max: max(c.Queue, 0), Shed: true}}
+	s.queue.Spare = s.spare
 	if c.Adaptive {
 		s.tuner = newTuner(c)
 	}
 	return s
 }
 
+// free returns the slots that may be taken now. The caller holds s.mu.
+func (s *slots) free() int {
+	if s.tuner != nil {
+		return s.tuner.allowed() - s.used
+	}
+	return unlimited(s.limit) - s.used
+}
+
+// spare returns how many waiters have a slot coming, and so take no room in the queue.
+func (s *slots) spare() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return max(s.free(), 0) + int(s.leaving.Load())
+}
+
+// wait queues for a slot. Each time that it is the request's turn, check may end
+// the wait with an error.
+func (s *slots) wait(ctx context.Context, r waitq.Request, into *slot, check func() error) error {
+	err := s.queue.Wait(ctx, r, func() (bool, time.Duration, error) {
+		if err := check(); err != nil {
+			return false, 0, err
+		}
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if s.takeLocked(into) {
+			s.leaving.Add(1)
+		}
+		return into.held, 0, nil
+	})
+	if err == nil {
+		s.leaving.Add(-1)
+	}
+	return err
+}
+
 // take fills in a free slot if there is one.
 func (s *slots) take(into *slot) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	limit := unlimited(s.limit)
-	if s.tuner != nil {
-		limit = s.tuner.allowed()
-	}
-	if s.used >= limit {
+	return s.takeLocked(into)
+}
+
+func (s *slots) takeLocked(into *slot) bool {
+	if s.free() <= 0 {
 		return false
 	}
 	s.used++
 	*into = slot{held: true, load: s.used}
 	if s.tuner != nil {
-		into.round = s.tuner.enlist(s.used, s.queue.Len() > 1)
+		s.tuner.enlist(into, s.queue.Len() > 1)
 	}
 	return true
 }
@@ -151,8 +192,7 @@ func (a *attempt) reportLoad(sign sign) {
 		x.tokens = float64(a.usage.CompletionTokens)
 	}
 	s.mu.Lock()
-	s.tuner.report(a.slot.round, x)
-	a.slot.round = nil
+	s.tuner.report(&a.slot, x)
 	e := LimitEvent{From: s.limit, To: s.tuner.limit}
 	s.limit = e.To
 	s.mu.Unlock()

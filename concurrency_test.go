@@ -219,3 +219,36 @@ func TestModelStateIsBoundedAndKeepsAnOpenBreaker(t *testing.T) {
 		}
 	})
 }
+
+func TestAsManyCallersAsSlotsAndQueueAreNeverRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{Delay: time.Millisecond}, limited(2, 2))
+		errs := together(4, func(int) (err error) {
+			for i := 0; i < 100 && err == nil; i++ {
+				_, err = c.Chat(t.Context(), ask("hi"))
+			}
+			return err
+		})
+		if matching(errs, nil) != 4 {
+			t.Error(errs)
+		}
+	})
+}
+
+func TestOneSlowAnswerOrReaderShedsNobody(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		c, srv := connect(t, seawalltest.Options{Delay: 10 * time.Millisecond}, limited(2, 0))
+		srv.Script(seawalltest.Reply{Delay: 5 * time.Second})
+		if _, err := call(t.Context(), c, ask("hi")); err != nil {
+			t.Fatal(err)
+		}
+		for range 20 {
+			for range c.ChatStream(t.Context(), ask("hi")) {
+				time.Sleep(time.Second)
+			}
+		}
+		if errs := together(10, func(int) error { _, err := call(within(t, 2*time.Second), c, ask("hi")); return err }); matching(errs, nil) != 10 {
+			t.Error(errs)
+		}
+	})
+}

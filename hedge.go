@@ -88,11 +88,11 @@ func (k *call) race(first *attempt) *attempt {
 
 	var winner atomic.Pointer[attempt]
 	ctx, stopHedge := context.WithCancelCause(k.ctx)
+	var second *attempt
 	done := make(chan struct{})
 	timer := time.AfterFunc(after, func() {
 		defer close(done)
-		second := k.admitHedge(ctx)
-		if second == nil {
+		if second = k.admitHedge(ctx); second == nil {
 			return
 		}
 		notify(k.ctx, k.client.cfg.observers, onHedge, HedgeEvent{k.info, after})
@@ -113,6 +113,10 @@ func (k *call) race(first *attempt) *attempt {
 	}
 	<-done
 	w := winner.Load()
+	if w == nil && second != nil && second.failed.wait > first.failed.wait {
+		first.failed = new(*first.failed)
+		first.failed.wait = second.failed.wait // the provider asked it of the call
+	}
 	if w == nil || w == first {
 		return first
 	}

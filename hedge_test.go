@@ -77,3 +77,15 @@ func TestHedgingKeepsToItsLimits(t *testing.T) {
 		})
 	}
 }
+
+func TestWaitAskedOfTheHedgeIsObeyed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{}, hedgeAtOneSecond)
+		srv.Script(seawalltest.Reply{Status: 500, Delay: 2 * time.Second}, seawalltest.Reply{Status: 503, RetryAfter: 20 * time.Second})
+		start := time.Now()
+		if _, err := c.Chat(t.Context(), ask("hi")); err != nil {
+			t.Fatal(err)
+		}
+		wantElapsed(t, start, 21*time.Second, 24*time.Second)
+	})
+}

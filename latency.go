@@ -6,7 +6,11 @@ import (
 	"time"
 )
 
-const latenciesKept = 512
+const (
+	latenciesKept = 512
+	// latenciesLast is the silence after which they no longer describe the provider.
+	latenciesLast = 10 * time.Minute
+)
 
 // latencies holds the most recent durations of one kind.
 type latencies struct {
@@ -15,11 +19,17 @@ type latencies struct {
 	next   int
 	sorted []time.Duration
 	stale  int // additions since sorted was made
+	latest time.Time
 }
 
 func (l *latencies) add(d time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	now := time.Now()
+	if now.Add(-d).Sub(l.latest) > latenciesLast {
+		l.recent, l.next, l.sorted = l.recent[:0], 0, l.sorted[:0]
+	}
+	l.latest = now
 	l.stale++
 	if len(l.recent) < latenciesKept {
 		l.recent = append(l.recent, d)
@@ -29,11 +39,12 @@ func (l *latencies) add(d time.Duration) {
 	l.next = (l.next + 1) % latenciesKept
 }
 
-// quantile returns zero while there are fewer than least durations.
+// quantile returns zero while there are fewer than least durations. Of several it
+// never returns the longest, which may be a freak.
 func (l *latencies) quantile(q float64, least int) time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if len(l.recent) < max(least, 1) {
+	if len(l.recent) < max(least, 1) || time.Since(l.latest) > latenciesLast {
 		return 0
 	}
 	if l.stale > len(l.sorted)/16 {
@@ -41,5 +52,5 @@ func (l *latencies) quantile(q float64, least int) time.Duration {
 		slices.Sort(l.sorted)
 		l.stale = 0
 	}
-	return l.sorted[min(int(q*float64(len(l.sorted))), len(l.sorted)-1)]
+	return l.sorted[min(int(q*float64(len(l.sorted))), max(len(l.sorted)-2, 0))]
 }

@@ -116,12 +116,29 @@ func (q *quota) tokenLimit() int {
 	return q.meters[0].rate.N
 }
 
-// backlog returns the least time that it takes to admit that many tokens.
-func (q *quota) backlog(tokens int) time.Duration {
-	if periods := tokens / q.tokenLimit(); periods > 0 && !q.refund {
-		return time.Duration(periods) * q.meters[0].rate.Per
+// backlog returns the least time that it takes to admit so many requests and tokens.
+func (q *quota) backlog(requests, tokens int) (least time.Duration) {
+	for _, m := range q.meters {
+		if !m.tokens {
+			least = max(least, time.Duration(requests/m.rate.N)*m.rate.Per)
+		} else if !m.paces && !q.refund {
+			least = max(least, time.Duration(tokens/m.rate.N)*m.rate.Per)
+		}
 	}
-	return 0
+	return least
+}
+
+// check refuses a request that can never fit, before it holds up others.
+func (q *quota) check(k *call) error {
+	if k.cost > q.tokenLimit() {
+		return q.meters[0].tooLarge(k)
+	}
+	return nil
+}
+
+func (m *meter) tooLarge(k *call) *failure {
+	return &failure{kind: ErrRateLimited, also: limiter.ErrTooLarge, advice: fmt.Sprintf(
+		"the request is estimated at %d tokens and the quota is %v; shorten it, lower MaxTokens or raise Quota.Tokens", k.cost, m.rate)}
 }
 
 // charges are what one attempt has taken from a quota.
@@ -154,8 +171,7 @@ func (q *quota) take(ctx context.Context, k *call, into *charges) (wait time.Dur
 		}
 		switch d, err := m.Allow(ctx, r); {
 		case errors.Is(err, limiter.ErrTooLarge):
-			return 0, &failure{kind: ErrRateLimited, also: limiter.ErrTooLarge, advice: fmt.Sprintf(
-				"the request is estimated at %d tokens and the quota is %v; shorten it, lower MaxTokens or raise Quota.Tokens", k.cost, m.rate)}
+			return 0, m.tooLarge(k)
 		case err != nil && ctx.Err() != nil:
 			return 0, ended(ctx)
 		case err != nil:

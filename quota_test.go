@@ -260,3 +260,50 @@ func TestRetryAfterOutranksAFarReset(t *testing.T) {
 		wantElapsed(t, start, 2*time.Second, 3*time.Second)
 	})
 }
+
+func TestQuotaRunsOutWhileCallsQueueForSlots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{Delay: time.Second}, limited(5, 0), seawall.WithQuota(seawall.Quota{Requests: limiter.PerMinute(10)}))
+		start := time.Now()
+		if errs := arrive(t, c, 30, 0, 20*time.Second); matching(errs, nil) != 10 || matching(errs, seawall.ErrRateLimited) != 20 {
+			t.Error(errs)
+		}
+		wantElapsed(t, start, 2*time.Second, 2*time.Second)
+	})
+}
+
+func TestHopelessWaitForQuotaIsRefusedOnArrival(t *testing.T) {
+	huge := ask("hi")
+	huge.MaxTokens = 5000
+	for name, req := range map[string]seawall.ChatRequest{"too many ahead": ask("hi"), "too large": huge} {
+		virtual(t, name, func(t *testing.T) {
+			c, _ := connect(t, seawalltest.Options{}, seawall.WithQuota(seawall.Quota{Requests: limiter.PerSecond(1), Tokens: limiter.PerSecond(1000)}))
+			var wg sync.WaitGroup
+			defer wg.Wait()
+			wg.Go(func() { arrive(t, c, 20, 0, 0) })
+			synctest.Wait()
+			start := time.Now()
+			_, err := c.Chat(within(t, 5*time.Second), req)
+			if e := wantKind(t, err, seawall.ErrRateLimited); e.Retryable() != (req.MaxTokens == 0) {
+				t.Errorf("Retryable is %v", e.Retryable())
+			}
+			wantElapsed(t, start, 0, 0)
+		})
+	}
+}
+
+func TestArrivalOrderSurvivesAWaitForQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{Delay: 300 * time.Millisecond}, limited(1, 0), seawall.WithQuota(seawall.Quota{Requests: limiter.PerSecond(3)}))
+		together(12, func(i int) error {
+			time.Sleep(time.Duration(i) * 170 * time.Millisecond)
+			_, err := c.Chat(t.Context(), ask(strconv.Itoa(i)))
+			return err
+		})
+		for i, r := range srv.Requests() {
+			if r.Prompt != strconv.Itoa(i) {
+				t.Errorf("call %s went in place %d", r.Prompt, i)
+			}
+		}
+	})
+}

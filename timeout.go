@@ -78,6 +78,7 @@ type watchdog struct {
 	// Only the reader's goroutine uses these.
 	resting bool
 	resumed time.Time
+	waited  time.Duration // for a stream's outputs after the first
 
 	mu    sync.Mutex // the transport reports from its own goroutines
 	timer *time.Timer
@@ -105,6 +106,7 @@ func (w *watchdog) start(a *attempt) context.Context {
 // its own.
 func (w *watchdog) rest() {
 	if !w.resting {
+		w.waited += w.silence()
 		w.resting = true
 		w.enter(midStream, Off)
 	}
@@ -122,7 +124,7 @@ func (w *watchdog) watchFor(limit time.Duration) {
 
 // silence returns how long the reader of a stream has waited for more output.
 func (w *watchdog) silence() time.Duration {
-	if w.resting {
+	if w.resting || w.resumed.IsZero() {
 		return 0
 	}
 	return time.Since(w.resumed)

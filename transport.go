@@ -124,6 +124,7 @@ var operations = map[string]string{"/chat/completions": "chat", "/responses": "r
 func (c *Client) relayJob(r *http.Request) (job, error) {
 	j := job{info: CallInfo{Operation: "other", Host: r.URL.Host}, request: r.Clone(r.Context()), accept: acceptOther, relayed: true}
 	j.request.GetBody = nil
+	j.request.Cancel = nil //nolint:staticcheck // http.Client sets it beside the context, and it would pass for a broken connection
 	for suffix, name := range operations {
 		if r.Method == http.MethodPost && strings.HasSuffix(strings.TrimRight(r.URL.Path, "/"), suffix) {
 			j.info.Operation = name

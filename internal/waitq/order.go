@@ -24,7 +24,7 @@ const (
 type order struct {
 	ranks [3]struct {
 		timed, patient list // with and without a deadline
-		weight         int
+		size, weight   int
 	}
 	seq int64
 
@@ -53,6 +53,7 @@ func (o *order) add(w *waiter) {
 	if o.size++; o.size == 1 {
 		o.since, o.grants = w.arrived, 0
 	}
+	o.ranks[rank(w.Request)].size++
 	o.ranks[rank(w.Request)].weight += w.Weight
 	o.pressure += (1 - o.pressure) * pressureGain
 	l := o.listOf(w)
@@ -67,6 +68,7 @@ func (o *order) add(w *waiter) {
 
 func (o *order) remove(w *waiter) {
 	o.size--
+	o.ranks[rank(w.Request)].size--
 	o.ranks[rank(w.Request)].weight -= w.Weight
 	o.listOf(w).remove(w)
 }
@@ -153,14 +155,13 @@ func (o *order) newestBelow(r Request) *waiter {
 	return nil
 }
 
-// weightAhead leaves out r's own weight, so that a full queue does not refuse
+// ahead leaves out r's own weight, so that a full queue does not refuse
 // large requests more readily than small ones.
-func (o *order) weightAhead(r Request) int {
-	sum := 0
+func (o *order) ahead(r Request) (waiters, weight int) {
 	for i := rank(r); i < len(o.ranks); i++ {
-		sum += o.ranks[i].weight
+		waiters, weight = waiters+o.ranks[i].size, weight+o.ranks[i].weight
 	}
-	return sum
+	return waiters, weight
 }
 
 func older(a, b *waiter) *waiter {

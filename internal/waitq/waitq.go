@@ -47,10 +47,13 @@ type Request struct {
 type Queue struct {
 	// Max bounds the number of waiters. With zero, nobody waits.
 	Max int
-	// Backlog, if set, gives the least time that it takes to serve the given
-	// weight after the resource is next available. It lets a hopeless waiter be
-	// refused on arrival. It is called under the queue's lock.
-	Backlog func(weight int) time.Duration
+	// Spare, if set, gives the number of waiters that are as good as served, and do
+	// not count against Max. It is called under the queue's lock.
+	Spare func() int
+	// Backlog, if set, gives the least time that it takes to serve so many waiters
+	// of that weight in all, after the resource is next available. It lets a hopeless
+	// waiter be refused on arrival. It is called under the queue's lock.
+	Backlog func(waiters, weight int) time.Duration
 	// Forecast is like Backlog, but counts from now.
 	Forecast func(weight int) time.Duration
 	// Shed serves the newest waiter first while more arrive than can be served
@@ -134,17 +137,18 @@ func (q *Queue) join(r Request) (*waiter, error) {
 	var wait time.Duration
 	if q.turn != nil && rank(r) <= rank(q.turn.Request) && !r.Front {
 		wait = max(q.readyAt.Sub(now), 0)
+		waiters, weight := q.order.ahead(r)
 		if q.Backlog != nil {
-			wait += q.Backlog(q.order.weightAhead(r))
+			wait += q.Backlog(waiters, weight)
 		}
 		if q.Forecast != nil {
-			wait = max(wait, q.Forecast(q.order.weightAhead(r)))
+			wait = max(wait, q.Forecast(weight))
 		}
 	}
 	if r.misses(now, wait) {
 		return nil, &LateError{Wait: wait}
 	}
-	if q.Len() >= q.Max {
+	if over := q.Len() - q.Max; over >= 0 && (q.Spare == nil || over >= q.Spare()) {
 		victim := q.order.newestBelow(r)
 		if victim == nil {
 			return nil, ErrFull

@@ -128,7 +128,7 @@ func TestAFullQueueEvictsTheNewestOfTheLowest(t *testing.T) {
 
 func TestDeadlines(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q := &waitq.Queue{Max: 10, Backlog: func(weight int) time.Duration { return time.Duration(weight) * time.Second }}
+		q := &waitq.Queue{Max: 10, Backlog: func(_, weight int) time.Duration { return time.Duration(weight) * time.Second }}
 		opens := in(10 * time.Second)
 		try := func() (bool, time.Duration, error) { return !time.Now().Before(opens), time.Until(opens), nil }
 		refused := func(r waitq.Request, want time.Duration) {
