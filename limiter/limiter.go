@@ -12,6 +12,7 @@
 package limiter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,6 +64,11 @@ const (
 	Normal
 	Critical
 )
+
+// String returns "low", "normal" or "critical".
+func (p Priority) String() string {
+	return [...]string{"low", "normal", "critical"}[cmp.Compare(p, Normal)+1]
+}
 
 // A Request asks for permits.
 type Request struct {

@@ -23,10 +23,10 @@ var (
 )
 
 // QueueOptions configures a [Queue]. A zero field means the default. If one is
-// negative, every Wait fails with [ErrInvalid].
+// below -1, every Wait fails with [ErrInvalid].
 type QueueOptions struct {
 	// Size bounds the waiters for one key, and Total those for all keys together.
-	// The defaults are 10,000 and ten times Size.
+	// The defaults are 10,000 and ten times Size. With -1 nobody waits.
 	Size, Total int
 	// MaxWait bounds each wait, on top of its context. By default, or with -1, only
 	// the context does.
@@ -62,13 +62,13 @@ func NewQueue(l Limiter, o QueueOptions) *Queue {
 	switch {
 	case l == nil:
 		q.err = fmt.Errorf("%w: NewQueue needs a limiter", ErrInvalid)
-	case o.Size < 0 || o.Total < 0:
-		q.err = fmt.Errorf("%w: QueueOptions.Size and Total must not be negative", ErrInvalid)
+	case o.Size < -1 || o.Total < -1:
+		q.err = fmt.Errorf("%w: QueueOptions.Size and Total must be positive, zero or -1", ErrInvalid)
 	case o.MaxWait < -1:
 		q.err = fmt.Errorf("%w: QueueOptions.MaxWait must be positive, zero or -1", ErrInvalid)
 	}
-	o.Size = cmp.Or(o.Size, 10_000)
-	o.Total = cmp.Or(o.Total, 10*min(o.Size, math.MaxInt/10))
+	o.Size = max(cmp.Or(o.Size, 10_000), 0)
+	o.Total = max(cmp.Or(o.Total, 10*min(o.Size, math.MaxInt/10)), 0)
 	q.opts = o
 	return q
 }

@@ -207,11 +207,32 @@ func TestQueueOverAnyLimiter(t *testing.T) {
 }
 
 func TestQueueBadSettings(t *testing.T) {
-	for _, o := range []limiter.QueueOptions{{Size: -1}, {Total: -2}, {MaxWait: -time.Second}} {
+	for _, o := range []limiter.QueueOptions{{Size: -2}, {Total: -2}, {MaxWait: -time.Second}} {
 		t.Run(fmt.Sprint(o), func(t *testing.T) {
 			if _, err := limiter.NewQueue(opensAt{}, o).Wait(t.Context(), limiter.Request{}); !errors.Is(err, limiter.ErrInvalid) {
 				t.Error(err)
 			}
 		})
+	}
+}
+
+func TestQueueWithoutRoomStillAdmitsWhatFits(t *testing.T) {
+	for _, o := range []limiter.QueueOptions{{Size: -1}, {Total: -1}} {
+		l, err := limiter.NewSlidingLog(limiter.PerMinute(1))
+		if err != nil {
+			t.Fatal(err)
+		}
+		q := limiter.NewQueue(l, o)
+		for _, want := range []error{nil, limiter.ErrQueueFull} {
+			if _, err := q.Wait(t.Context(), limiter.Request{}); !errors.Is(err, want) {
+				t.Errorf("%+v: got %v, want %v", o, err, want)
+			}
+		}
+	}
+}
+
+func TestPriorityNames(t *testing.T) {
+	if got := fmt.Sprint(limiter.Low, limiter.Priority(0), limiter.Critical); got != "low normal critical" {
+		t.Errorf("got %q", got)
 	}
 }
