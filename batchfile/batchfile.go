@@ -111,8 +111,9 @@ func (s Summary) String() string {
 func (s Summary) left() int { return s.Rows - s.Done - s.Failed }
 
 // Run sends c each row of the file in that the file out does not answer yet, and
-// appends the answers to out. Rows that fail, or get a degraded answer, go to an
-// errors file instead and are no error of Run's: see Summary.Failed.
+// appends the answers to out. Rows that fail go to an errors file instead and are
+// no error of Run's: see Summary.Failed. A degraded answer is not kept, and counts
+// as the failure that led to it, so a fallback does not hide an outage.
 //
 // It first checks all of both files. If it refuses them, with [ErrInput],
 // [ErrOutput] or [ErrLocked], it has sent nothing and overwritten nothing.
@@ -125,7 +126,7 @@ func Run(ctx context.Context, c seawall.Chatter, in, out string, o Options) (Sum
 	if err := o.check(); err != nil {
 		return Summary{}, fmt.Errorf("batchfile: %w", err)
 	}
-	j := &job{Options: o, chatter: c, meter: newMeter(o.Progress, c, errorsPath(out))}
+	j := &job{Options: o, chatter: undegraded(c), meter: newMeter(o.Progress, c, errorsPath(out))}
 	err := j.run(ctx, in, out)
 	if err != nil {
 		err = fmt.Errorf("batchfile: %w", err)

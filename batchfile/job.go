@@ -154,6 +154,23 @@ func (j *job) send(ctx context.Context, c seawall.Chatter, which state) error {
 	return cmp.Or(stopErr, readErr)
 }
 
+var errDegraded = errors.New("a fallback answered, so the answer was not kept")
+
+// undegraded turns a degraded answer into its cause. Otherwise an outage would run
+// every row through the fallback, to pay for answers that are thrown away.
+func undegraded(c seawall.Chatter) seawall.Chatter {
+	return seawall.ChatFunc(func(ctx context.Context, req seawall.ChatRequest) (*seawall.ChatResponse, error) {
+		resp, err := c.Chat(ctx, req)
+		switch {
+		case resp == nil || !resp.Meta.Degraded:
+			return resp, err
+		case resp.Meta.Cause == nil:
+			return nil, errDegraded
+		}
+		return nil, fmt.Errorf("%w: %w", errDegraded, resp.Meta.Cause)
+	})
+}
+
 // wary returns a Chatter for rows that have failed before. Sent on their own they
 // would look like an outage, so an error that they had then is final now.
 func wary(c seawall.Chatter, seen map[symptom]bool) seawall.Chatter {

@@ -45,15 +45,9 @@ type problem struct {
 var lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 func newRecord(l label, r seawall.BatchResult) (rec record) {
-	switch {
-	case r.Err != nil:
+	if r.Err != nil {
 		rec = failureRecord(r.Err)
-	case r.Response.Meta.Degraded:
-		rec.Error = &problem{"degraded", "a fallback answered, so the answer was not kept"}
-		if cause := r.Response.Meta.Cause; cause != nil {
-			rec.Error.Message += ": " + cause.Error()
-		}
-	default:
+	} else {
 		rec.Response = &response{http.StatusOK, r.Response.Meta.RequestID, completion(r.Response)}
 	}
 	rec.ID, rec.CustomID = fmt.Sprintf("%s%d-%016x", idPrefix, formatVersion, l.sum), l.id
@@ -63,6 +57,9 @@ func newRecord(l label, r seawall.BatchResult) (rec record) {
 func failureRecord(err error) record {
 	if final, ok := errors.AsType[finalError](err); ok {
 		err = final.error
+	}
+	if errors.Is(err, errDegraded) {
+		return record{Error: &problem{"degraded", err.Error()}}
 	}
 	rec := record{Error: &problem{kindOf(err), err.Error()}}
 	if api, ok := errors.AsType[*seawall.APIError](err); ok {

@@ -234,7 +234,7 @@ func checkRequest(req *seawall.ChatRequest) error {
 		return errors.New("the prompt is empty; fill it in or remove the row")
 	}
 	if req.Model == "" {
-		return errors.New(`the row has no model; give one for the job, or in the row as "model"`)
+		return errors.New(`the row has no model; give one for the job (-model, or Options.Model), or in the row as "model"`)
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/batchfile"
+	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -159,7 +160,7 @@ func TestAnswersOfAnyChatter(t *testing.T) {
 		case "问2":
 			r.Raw = []byte("\n{\n \"x\": \"\xe4\",\r\n \"choices\": [{\"message\": {\"content\": \"问2\"}}]\n}\n")
 		case "问3":
-			r.Meta = seawall.Meta{Degraded: true, Cause: seawall.ErrServer}
+			r.Meta = seawall.Meta{Degraded: true, Cause: seawall.ErrContextLength}
 		default:
 			return nil, &seawall.APIError{StatusCode: 418, Message: "a page", Body: []byte("<html>")}
 		}
@@ -282,6 +283,22 @@ func TestProgressLines(t *testing.T) {
 			if !strings.Contains(progress.String(), want) {
 				t.Errorf("no %q in:\n%s", want, &progress)
 			}
+		}
+	})
+}
+
+func TestFallbackDoesNotHideAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := newJob(t, "in.jsonl", prompts(300), seawalltest.Options{Faults: []seawalltest.Fault{{Rate: 1, Status: 503}}})
+		var wasted atomic.Int64
+		j.Workers, j.chatter = 10, fallback.Chain(fallback.Options{}, j.chatter,
+			seawall.ChatFunc(func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) {
+				wasted.Add(1)
+				return &seawall.ChatResponse{}, nil
+			}))
+		time.AfterFunc(time.Minute, func() { j.provider.SetFaults() })
+		if s := j.run(); s.Done != 300 || wasted.Load() > 40 {
+			t.Errorf("%v, with %d answers from the fallback", s, wasted.Load())
 		}
 	})
 }
