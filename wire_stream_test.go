@@ -52,6 +52,19 @@ var streamDialects = map[string]struct {
 		events(`{"choices":[{"delta":{"content":"Hello"}}],"usage":{"total_tokens":10}}`, `{"choices":[{"finish_reason":"stop"}],"usage":{"total_tokens":12.0}}`),
 		wireWant{Text: "Hello", TotalTokens: 12},
 	},
+	"the same start in every event": {
+		events(`{"id":"a",`+helloEvent[1:], `{"id":"a",`+helloEvent[1:], `{"id":"b",`+helloEvent[1:], `{"id":"b",`+stopEvent[1:]),
+		wireWant{Text: "HelloHelloHello", FinishReason: "stop"},
+	},
+	"an error after the same start": {
+		events(`{"id":"a",`+helloEvent[1:], `{"id":"a",`+helloEvent[1:], `{"id":"a","choices":[],"error":{"message":"failed"}}`),
+		wireWant{Text: "HelloHello", Error: "server"},
+	},
+	"choices inside another field": {
+		events(`{"x":{"choices":[]},`+helloEvent[1:], `{"x":{"choices":[]},`+helloEvent[1:], `{"y\"choices":[{"delta":{"content":"!"}}]}`,
+			`{"y\"choices":[{"delta":{"content":"!"}}]}`, stopEvent),
+		wireWant{Text: "HelloHello"},
+	},
 	"blank error in every chunk": {
 		events(`{"error":{"message":"","code":null},"base_resp":{"status_code":0},"choices":[{"delta":{"content":"Hello"}}]}`, stopEvent), wireWant{Text: "Hello"},
 	},

@@ -59,6 +59,7 @@ type ChatStream struct {
 	// Deltas holds what the latest Event or End produced.
 	Deltas []Delta
 
+	head   preamble
 	reply  chatReply
 	turns  []turn
 	usage  Usage
@@ -78,8 +79,7 @@ func (s *ChatStream) Event(e sse.Event) (output, last bool, err error) {
 		return false, true, nil
 	}
 	r := &s.reply
-	*r = chatReply{Choices: r.Choices[:0]}
-	if err := parse(e, r); err != nil {
+	if err := s.decode(e); err != nil {
 		return false, false, err
 	}
 	if (r.Message || r.Msg) && len(r.Choices) == 0 {
@@ -104,6 +104,19 @@ func (s *ChatStream) Event(e sse.Event) (output, last bool, err error) {
 	r.Usage.into(&s.usage)
 	s.output = s.output || output
 	return output, false, nil
+}
+
+// decode reads e into s.reply. An error is always described from the whole event.
+func (s *ChatStream) decode(e sse.Event) error {
+	r := &s.reply
+	if rest := s.head.strip(e.Data); rest != nil && !e.Error {
+		*r = chatReply{Choices: r.Choices[:0]}
+		if parse(sse.Event{Data: rest}, r) == nil {
+			return nil
+		}
+	}
+	*r = chatReply{Choices: r.Choices[:0]}
+	return parse(e, r)
 }
 
 func (s *ChatStream) choice(c *wireChoice, event []byte) (output bool, err error) {
