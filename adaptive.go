@@ -64,7 +64,7 @@ type tuner struct {
 	hold, cautious     int // the rounds of the last hold, and those left of it and its trial
 	sinceBaseline      int
 	served, peak       int // so far, which matters until the first baseline
-	started            bool
+	started, dipped    bool
 }
 
 func newTuner(c Concurrency) *tuner {
@@ -221,7 +221,9 @@ func (t *tuner) steer(r *round, load float64, busy bool) {
 		t.set(max(limit, headroom*capacity))
 		t.climbing = stretch < calm
 	}
-	if stretch > alarm || stretch < 1/headroom || t.sinceBaseline >= baselineEvery {
+	// The first baseline has the cost of new connections in it, and of a cold start.
+	if stretch > alarm || stretch < 1/headroom || t.sinceBaseline >= baselineEvery || !t.dipped && !t.climbing {
+		t.dipped = true
 		t.open(true, dipShare*capacity)
 		return
 	}

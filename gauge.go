@@ -29,6 +29,9 @@ type gauge struct {
 	asOf    time.Time // when that was sent
 	through int64     // total, up to and including it
 	heard   time.Time
+	// unsure is what was sent just before that request and is unanswered. It may
+	// have arrived after it, and so be missing from the reading.
+	unsure int64
 
 	window time.Duration // the longest reset since the quota was last full
 	floor  int64         // total at that time: earlier charges cannot come back
@@ -43,6 +46,7 @@ type spend struct {
 	at            time.Time
 	number        int64
 	before, total int64 // running sums without and with it
+	answered      bool
 }
 
 // usable leaves out the -1 and 0 that some providers send for "unknown".
@@ -54,7 +58,7 @@ func (g *gauge) spend(now time.Time, number, n int64) {
 	for len(g.spends) > 0 && (len(g.spends) >= maxSpends || g.spends[0].at.Before(keep)) {
 		g.spends = g.spends[1:]
 	}
-	g.spends = append(g.spends, spend{now, number, g.total, g.total + n})
+	g.spends = append(g.spends, spend{at: now, number: number, before: g.total, total: g.total + n})
 	g.total += n
 }
 
@@ -70,14 +74,22 @@ func (g *gauge) find(number int64) (int, bool) {
 
 func (g *gauge) observe(now time.Time, number int64, w dialect.Window) {
 	i, ok := g.find(number)
-	if !ok || number < g.number {
-		return // a later request has been answered already
+	if !ok {
+		return
+	}
+	s := g.spends[i]
+	g.spends[i].answered = true
+	if number < g.number { // a later request has been answered already
+		if g.known && usable(w) && g.overlaps(s) {
+			g.reading.Remaining = min(g.reading.Remaining, w.Remaining)
+			g.unsure = max(g.unsure-(s.total-s.before), 0)
+		}
+		return
 	}
 	if !usable(w) {
 		g.known, g.number = false, number
 		return
 	}
-	s := g.spends[i]
 	if !g.known {
 		g.window, g.floor = 0, 0
 	} else if !s.at.Before(g.asOf.Add(g.reading.Reset)) {
@@ -85,6 +97,12 @@ func (g *gauge) observe(now time.Time, number int64, w dialect.Window) {
 	}
 	g.window = max(g.window, w.Reset)
 	g.known, g.reading, g.number, g.asOf, g.through, g.heard = true, w, number, s.at, s.total, now
+	g.unsure = 0
+	for ; i >= 0 && g.overlaps(g.spends[i]); i-- {
+		if s := g.spends[i]; !s.answered {
+			g.unsure += s.total - s.before
+		}
+	}
 
 	if missing := w.Limit - w.Remaining; missing > 0 {
 		ratio := float64(w.Reset) / float64(missing)
@@ -96,11 +114,18 @@ func (g *gauge) observe(now time.Time, number int64, w dialect.Window) {
 	g.refillsGradually = g.most > 0 && g.most >= 2*g.fewest
 }
 
+// overlaps reports whether s was sent so shortly before the request of the reading
+// that the two may have arrived in either order.
+func (g *gauge) overlaps(s spend) bool { return g.asOf.Sub(s.at) <= slack(g.window) }
+
 // refused records a 429 for a request of n units, which the provider said would
 // fit after asked.
 func (g *gauge) refused(now time.Time, number, n int64, w dialect.Window, asked time.Duration) {
 	if i, ok := g.find(number); ok {
 		// It took nothing, so nothing of it will come back.
+		if number < g.number && g.overlaps(g.spends[i]) {
+			g.unsure = max(g.unsure-n, 0)
+		}
 		g.total -= n
 		g.spends[i].total -= n
 		for j := i + 1; j < len(g.spends); j++ {
@@ -125,7 +150,7 @@ func (g *gauge) refused(now time.Time, number, n int64, w dialect.Window, asked 
 // maxWait, so that one odd header cannot shut a model off for a day.
 func (g *gauge) wait(now time.Time, n int64, maxWait time.Duration) time.Duration {
 	limit := g.reading.Limit
-	short := n + g.total - g.through - g.reading.Remaining
+	short := n + g.total - g.through + g.unsure - g.reading.Remaining
 	if !g.known || short <= 0 || limit > 0 && n > limit {
 		return 0 // if it can never fit, the provider will say so
 	}
@@ -134,7 +159,8 @@ func (g *gauge) wait(now time.Time, n int64, maxWait time.Duration) time.Duratio
 		refill := time.Duration(min(float64(short)*g.perUnit, float64(forever)))
 		at = g.asOf.Add(refill + slack(refill))
 	} else {
-		left := g.search(func(s spend) bool { return s.at.Add(g.window).After(g.asOf) })
+		// What came back while that request was on its way is in the reading already.
+		left := g.search(func(s spend) bool { return s.at.Add(g.window - slack(g.window)).After(g.asOf) })
 		if left < len(g.spends) {
 			at = earlier(at, g.returnOf(max(g.spends[left].before, g.floor)+short))
 		}
