@@ -84,7 +84,7 @@ func (o *Options) resolve() error {
 
 func setting[T int | time.Duration](name string, value *T, standard, least T) error {
 	if *value < least {
-		return fmt.Errorf("Options.%s is %v; use a positive value, or 0 for the default", name, *value)
+		return fmt.Errorf("the setting Options.%s is %v; use a positive value, or 0 for the default", name, *value)
 	}
 	*value = cmp.Or(*value, standard)
 	return nil

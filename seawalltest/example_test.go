@@ -1,6 +1,7 @@
 package seawalltest_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"strings"
@@ -14,7 +15,8 @@ func ExampleServer_SetFaults() {
 	defer srv.Close()
 	ask := func() {
 		body := `{"model": "test-model", "messages": [{"role": "user", "content": "Hello"}]}`
-		resp, err := http.Post(srv.URL+"/chat/completions", "application/json", strings.NewReader(body))
+		req, _ := http.NewRequestWithContext(context.Background(), http.MethodPost, srv.URL+"/chat/completions", strings.NewReader(body))
+		resp, err := http.DefaultClient.Do(req)
 		if err != nil {
 			fmt.Println(err)
 			return

@@ -104,7 +104,7 @@ type Stats struct {
 // is out of range.
 func NewServer(o Options) *Server {
 	s := NewInMemory(o)
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		panic(fmt.Errorf("seawalltest: %w", err))
 	}
