@@ -19,9 +19,9 @@ const (
 	// quorum is the share of a round that must report. The slowest are not waited for.
 	quorum = 0.8
 	// A baseline is measured at dipShare of the capacity, at least every
-	// baselineEvery rounds.
-	dipShare      = 0.75
-	baselineEvery = 20
+	// baselineEvery rounds, and after recheckAfter if it fell by more than doubt.
+	dipShare, doubt             = 0.75, 0.05
+	baselineEvery, recheckAfter = 20, 4
 	// After a provider's refusals the limit holds for some rounds, twice as many each
 	// time they recur, and then rises by small steps for trialRounds.
 	shortestHold, longestHold, trialRounds = 2, 32, 3
@@ -52,6 +52,8 @@ type round struct {
 	// fills, the limit dips to dip, if that is set.
 	baseline bool
 	dip      int
+	// above is the load of the baseline just before, if this round checks that one.
+	above float64
 }
 
 // tuner is guarded by the lock of its slots.
@@ -170,12 +172,17 @@ func (t *tuner) judge(r *round) {
 // rebase takes r's latencies as those of a provider without a queue.
 func (t *tuner) rebase(r *round, load float64) {
 	stretch := t.stretch(r)
-	rose, fell := stretch > headroom, stretch < dipShare
+	rose, fell := stretch > headroom, stretch < 1/calm
 	weight := 0.5 // where the old baseline holds, two measurements beat one
 	if stretch > calm || stretch < 1/calm {
 		weight = 1
 	}
 	setBaselines(r.samples, weight)
+	if fell && r.above > 0 {
+		// Less load gave faster answers, so that load had a queue, and the limit is
+		// known to be too high without a slow round under it.
+		t.set(min(float64(t.limit), headroom*r.above*stretch))
+	}
 	first := !t.started
 	t.started, t.sinceBaseline, t.climbing = true, 0, t.climbing || rose
 
@@ -189,6 +196,11 @@ func (t *tuner) rebase(r *round, load float64) {
 	case (rose || fell) && r.dip > t.least:
 		// One of the two baselines had a queue in it, and so may the new one.
 		t.open(true, load/2)
+		t.round.above = load
+	case r.dip > 0 && stretch < 1-doubt:
+		// Too small a fall to tell from noise, so it is measured again soon.
+		t.sinceBaseline = baselineEvery - recheckAfter
+		t.open(false, 0)
 	default:
 		t.open(false, 0)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -31,7 +32,7 @@ func startSurge(t *testing.T, call caller, capacity, workers, spread int, servic
 	s := &surge{service: service}
 	s.slowed.Store(1)
 	var mu sync.Mutex
-	words := rand.New(rand.NewPCG(1, 2))
+	words, network := rand.New(rand.NewPCG(1, 2)), rand.New(rand.NewPCG(3, 4))
 	mean := max(float64(spread-1)/math.Log(float64(spread)+1e-9), 1)
 	s.client, s.server = connect(t, seawalltest.Options{Capacity: capacity, Sigma: 0.3, Keep: 1 << 20, Answer: func(seawalltest.Request) seawalltest.Reply {
 		mu.Lock()
@@ -39,7 +40,15 @@ func startSurge(t *testing.T, call caller, capacity, workers, spread int, servic
 		n := int(math.Round(math.Pow(float64(spread), words.Float64())))
 		each := time.Duration(float64(service) * float64(s.slowed.Load()) / mean)
 		return seawalltest.Reply{Text: strings.TrimSpace(strings.Repeat("w ", n)), Delay: each, ChunkDelay: each}
-	}}, seawall.WithConcurrency(seawall.Concurrency{Adaptive: true}), seawall.WithTimeouts(seawall.Timeouts{Read: 30 * service}))
+	}}, seawall.WithConcurrency(seawall.Concurrency{Adaptive: true}), seawall.WithTimeouts(seawall.Timeouts{Read: 30 * service}),
+		// Requests sent together arrive in any order, so the first may be the last served.
+		seawall.WithHTTPTransport(roundTripFunc(func(r *http.Request) (*http.Response, error) {
+			mu.Lock()
+			lag := time.Duration(network.Int64N(int64(time.Millisecond)))
+			mu.Unlock()
+			time.Sleep(lag)
+			return s.server.Transport().RoundTrip(r)
+		})))
 
 	var wg sync.WaitGroup
 	ctx, stop := context.WithCancel(t.Context())
@@ -91,8 +100,8 @@ func TestAdaptiveFindsTheCapacity(t *testing.T) {
 		service          time.Duration
 		settle           time.Duration
 	}{
-		{4, 1, 250 * time.Millisecond, 60},
-		{20, 1, 5 * time.Second, 12},
+		{4, 1, 250 * time.Millisecond, 100},
+		{20, 1, 5 * time.Second, 30},
 		{160, 1, 250 * time.Millisecond, 10},
 		{20, 100, 250 * time.Millisecond, 30},
 		{80, 100, 5 * time.Second, 16},
