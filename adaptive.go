@@ -174,7 +174,7 @@ func (t *tuner) rebase(r *round, load float64) {
 	stretch := t.stretch(r)
 	rose, fell := stretch > headroom, stretch < 1/calm
 	weight := 0.5 // where the old baseline holds, two measurements beat one
-	if stretch > calm || stretch < 1/calm {
+	if stretch > calm || fell {
 		weight = 1
 	}
 	setBaselines(r.samples, weight)
