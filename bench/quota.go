@@ -26,6 +26,7 @@ var toldFigures = []figure{
 
 var quotaTold = scenario{
 	name: "quota-told", title: "Quota, told", heading: underLoad, light: true, virtual: true, figures: toldFigures,
+	seeds: 25, // a median of three moves the quota used by two points
 	run: func(t trial) (result, error) {
 		return runQuota(t, 1, func(s *settings) { s.tokens = tokenQuota })
 	},

@@ -20,13 +20,7 @@ func TestTargets(t *testing.T) {
 			continue
 		}
 		t.Run(s.name, func(t *testing.T) {
-			seeds := *seedsFlag
-			if s.name == quotaTold.name {
-				// Its use of the quota turns on which calls fall just inside the last
-				// window, which moves a median of three by two points.
-				seeds = max(seeds, 25)
-			}
-			got := inVirtualTime(t, s, clients, seeds)
+			got := inVirtualTime(t, s, clients, max(*seedsFlag, s.seeds))
 			t.Log("\n" + markdown([]table{got}))
 			for n, f := range s.figures {
 				if r, ok := got.medians[seawallName]; ok && !f.met(r.values[n]-f.spread) {
