@@ -184,12 +184,14 @@ type bar struct {
 const barWidth = 10
 
 func newBar(f *os.File, rows int) *bar {
-	// One more than there are, since the library stops drawing at the end.
-	return &bar{f, progressbar.NewOptions(rows+1, progressbar.OptionSetWriter(f), progressbar.OptionSetWidth(barWidth),
+	return &bar{f, progressbar.NewOptions(rows, progressbar.OptionSetWriter(f), progressbar.OptionSetWidth(barWidth),
 		progressbar.OptionSetPredictTime(false), progressbar.OptionSetElapsedTime(false), progressbar.OptionShowDescriptionAtLineEnd())}
 }
 
 func (b *bar) show(n int, text string) {
+	if n >= b.GetMax() {
+		return // the library cannot clear a full bar
+	}
 	// A line that wraps cannot be drawn over.
 	if width, _, err := term.GetSize(int(b.file.Fd())); err == nil && width > 0 {
 		text = fmt.Sprintf("%.*s", max(width-barWidth-len("100% ||   "), 0), text)
