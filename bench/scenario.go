@@ -27,7 +27,7 @@ type scenario struct {
 	light    bool        // takes so little CPU that all clients run at once
 	once     bool        // too long to repeat for each seed
 	virtual  bool        // also works in memory, in virtual time
-	seeds    int         // the fewest that give a steady median in virtual time
+	seeds    int         // run in virtual time, if more than -seeds asks for
 	needs    string      // an environment variable
 	chart    string      // the title of its panel in the chart
 }
