@@ -1,15 +1,16 @@
 package batchfile
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+
+	"github.com/seawall-go/seawall/internal/atomicfile"
 )
 
 const maxSymptoms = 1000
@@ -99,27 +100,19 @@ func (f *failures) close(x *index) error {
 	if f.earlier == 0 {
 		return nil
 	}
-	if err := f.rewrite(x); err != nil {
+	err := atomicfile.Replace(f.path, 0o666, func(w io.Writer) error { return f.rewrite(w, x) })
+	if err != nil {
 		return diskError(err)
 	}
 	return nil
 }
 
-func (f *failures) rewrite(x *index) error {
-	info, err := os.Stat(f.path)
-	if err != nil {
-		return err
-	}
-	temp, err := os.CreateTemp(filepath.Dir(f.path), filepath.Base(f.path)+".*.tmp")
-	if err != nil {
-		return err
-	}
-	defer func() { _ = os.Remove(temp.Name()) }() // gone already if all went well
-	_ = temp.Chmod(info.Mode())                   // not every file system has modes
-
-	w, n := bufio.NewWriter(temp), 0
-	_, err = f.read(context.Background(), func(rec record, sum uint64) error {
-		if n++; n <= f.earlier {
+// rewrite copies the file to w, without the earlier runs' lines that are stale.
+func (f *failures) rewrite(w io.Writer, x *index) error {
+	n := 0
+	_, err := f.read(context.Background(), func(rec record, sum uint64) error {
+		n++
+		if n <= f.earlier {
 			e := x.find(rec.CustomID)
 			if e == nil || e.sum != sum || e.state != failedBefore {
 				return nil
@@ -132,8 +125,5 @@ func (f *failures) rewrite(x *index) error {
 		}
 		return err
 	})
-	if err := cmp.Or(err, w.Flush(), temp.Sync(), temp.Close()); err != nil {
-		return err
-	}
-	return os.Rename(temp.Name(), f.path)
+	return err
 }

@@ -3,9 +3,10 @@ package batchfile
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
+
+	"github.com/seawall-go/seawall/internal/atomicfile"
 )
 
 // journal is a file that grows by whole lines. Each is handed to the system at
@@ -33,10 +34,7 @@ func openJournal(path string) (*journal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; choose an output in a folder that exists and can be written to", err)
 	}
-	// A new file's name must reach the disk too. Not every system can sync a folder.
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = dir.Sync(), dir.Close()
-	}
+	atomicfile.SyncFolder(path)
 	return &journal{file: f}, nil
 }
 
