@@ -27,6 +27,13 @@ type CallOptions struct {
 	// Restart says that the caller handles Chunk.Reset, so that a stream that
 	// breaks midway may start again. [Client.Transport] ignores it.
 	Restart bool
+	// Tenant says whom the call is for. Within a priority, tenants share the queues
+	// for slots and quota fairly, and a spend cap is held for each. "" is a tenant
+	// like any other. It is never sent to the provider, nor used as a metric label.
+	Tenant string
+	// Affinity makes calls with the same value prefer the same endpoint, which has
+	// their prompt in its cache. Use a conversation's id. It gives way under load.
+	Affinity string
 }
 
 type callOptionsKey struct{}
@@ -51,6 +58,8 @@ func (o CallOptions) over(base CallOptions) CallOptions {
 		Priority:    cmp.Or(o.Priority, base.Priority),
 		Header:      overlay(base.Header, o.Header),
 		Restart:     o.Restart || base.Restart,
+		Tenant:      cmp.Or(o.Tenant, base.Tenant),
+		Affinity:    cmp.Or(o.Affinity, base.Affinity),
 	}
 }
 

@@ -16,6 +16,9 @@ var (
 	ErrAuth = errors.New("not authorized")
 	// ErrQuotaExhausted means that the account's money or daily quota is spent.
 	ErrQuotaExhausted = errors.New("quota exhausted")
+	// ErrSpendLimit is the ErrQuotaExhausted of a tenant whose spend cap has no room
+	// for the call. It says nothing about the provider or about other tenants.
+	ErrSpendLimit = fmt.Errorf("spend %w", ErrQuotaExhausted)
 	// ErrRateLimited means that the provider, or a [Quota], throttled the call.
 	ErrRateLimited = errors.New("rate limited")
 	// ErrContextLength means that the input is too long for the model.
@@ -56,6 +59,7 @@ var kinds = []struct {
 	{ErrCircuitOpen, "circuit_open", true},
 	{ErrOverloaded, "overloaded", true},
 	{ErrAuth, "auth", false},
+	{ErrSpendLimit, "spend_limit", false},
 	{ErrQuotaExhausted, "quota_exhausted", false},
 	{ErrRateLimited, "rate_limited", true},
 	{ErrContextLength, "context_length", false},

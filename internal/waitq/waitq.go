@@ -40,6 +40,8 @@ type Request struct {
 	Deadline time.Time
 	// Front puts the waiter ahead of its equals: it has queued once already.
 	Front bool
+	// Tenant is whom the waiter is for.
+	Tenant string
 }
 
 // A Queue orders waiters by priority and then by arrival. It is safe for
