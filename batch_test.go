@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/internal/step"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -400,4 +402,40 @@ func TestBatchIsPatientWithAFlakyProvider(t *testing.T) {
 			t.Errorf("got %+v, though an earlier row had shown that trying again pays", got)
 		}
 	})
+}
+
+func TestBatchOverAChainStopsOnlyIfEveryStepIsUnusable(t *testing.T) {
+	for _, first := range []int{401, 402, 403, 404} {
+		batchModes(t, strconv.Itoa(first), func(t *testing.T, o seawall.BatchOptions) {
+			broken, _ := connect(t, batchStatuses(func(int) int { return first }))
+			picky, _ := connect(t, batchStatuses(func(row int) int { return map[bool]int{true: 400}[row < 10] }))
+			got := runBatch(t.Context(), t, fallback.Chain(fallback.Options{}, broken, picky), 100, o)
+			if got.answered != 90 || len(got.failed) != 10 {
+				t.Errorf("with a step that works, got %+v", got)
+			}
+
+			empty, _ := connect(t, batchStatuses(func(int) int { return 402 }))
+			got = runBatch(t.Context(), t, fallback.Chain(fallback.Options{}, broken, empty), 1000, o)
+			wantKind(t, got.stop, seawall.ErrBatchStopped, seawall.ErrQuotaExhausted)
+		})
+	}
+}
+
+func TestBatchNeverRunsARowAgainAfterItsToolHasRun(t *testing.T) {
+	for _, kind := range []error{seawall.ErrServer, seawall.ErrRateLimited, seawall.ErrAuth} {
+		batchModes(t, kind.Error(), func(t *testing.T, o seawall.BatchOptions) {
+			var runs atomic.Int32
+			c := batchFunc(func(row int) error {
+				if row != 3 {
+					return nil
+				}
+				runs.Add(1)
+				return &seawall.Error{Err: step.Final(kind), RetryAfter: time.Second}
+			})
+			got := runBatch(t.Context(), t, c, 200, o)
+			if runs.Load() != 1 || !errors.Is(got.failed[3], kind) || (got.stopped > 0) != errors.Is(kind, seawall.ErrAuth) {
+				t.Errorf("the row ran %d times, and got %+v", runs.Load(), got)
+			}
+		})
+	}
 }
