@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/pacer"
 	"github.com/seawall-go/seawall/internal/waitq"
 )
 
@@ -18,7 +19,7 @@ const patience = 2 * time.Second
 type permit struct {
 	slot    slot
 	charges charges
-	paced   pacerMark
+	paced   pacer.Mark
 	ticket  ticket
 }
 
@@ -110,7 +111,7 @@ func (m *admission) lastStart(samples int) time.Time {
 	if k.info.Stream && !m.deadline.Equal(k.hint.By) {
 		times = &k.model.wholeStream
 	}
-	quick, slow := times.quantile(0.1, samples), times.quantile(0.98, samples)
+	quick, slow := times.Quantile(0.1, samples), times.Quantile(0.98, samples)
 	return m.deadline.Add(-max(quick, min(slow, m.deadline.Sub(m.entered)/2)))
 }
 
@@ -130,7 +131,7 @@ func (m *admission) try() (ok bool, wait time.Duration, err error) {
 	if m.held != "" && m.tooLate() {
 		return false, 0, &waitq.LateError{}
 	}
-	if wait = k.model.pacer.wait(k.cost); wait == 0 {
+	if wait = k.model.pacer.Wait(pacer.Cost{Input: k.cost}); wait == 0 {
 		if s.queue.Len() > 0 || !s.take(&m.slot) {
 			if until := k.model.scarceUntil.Load(); until == nil || time.Now().After(*until) {
 				return true, 0, nil
@@ -156,7 +157,7 @@ func (m *admission) denied(wait time.Duration) {
 }
 
 func (m *admission) noteHeld() {
-	if m.held = reasonQuota; m.call.model.pacer.cooling() > 0 {
+	if m.held = reasonQuota; m.call.model.pacer.Paused() > 0 {
 		m.held = reasonCooldown
 	}
 }
@@ -198,7 +199,7 @@ func (a *attempt) claim(ctx context.Context) (ok bool, wait time.Duration, err e
 		}
 	}()
 	// The wait for the slot may have seen a 429.
-	if wait = k.model.pacer.wait(k.cost); wait > 0 {
+	if wait = k.model.pacer.Wait(pacer.Cost{Input: k.cost}); wait > 0 {
 		return false, wait, nil
 	}
 	if wait, err = k.model.quota.take(ctx, k, &a.charges); wait > 0 || err != nil {
@@ -207,7 +208,7 @@ func (a *attempt) claim(ctx context.Context) (ok bool, wait time.Duration, err e
 	if a.ticket, err = k.model.breaker.admit(); err != nil {
 		return false, 0, err
 	}
-	if a.paced, wait = k.model.pacer.take(k.cost); wait > 0 {
+	if a.paced, wait = k.model.pacer.Take(pacer.Cost{Input: k.cost}); wait > 0 {
 		return false, wait, nil
 	}
 	return true, 0, nil
@@ -229,12 +230,12 @@ func (m *admission) explain(err error) *failure {
 		return f
 	}
 	if late, ok := errors.AsType[*waitq.LateError](err); ok {
-		f := &failure{kind: ErrRateLimited, retry: true, wait: max(late.Wait, k.model.pacer.cooling())}
+		f := &failure{kind: ErrRateLimited, retry: true, wait: max(late.Wait, k.model.pacer.Paused())}
 		f.advice = "the quota has no room in time for an answer; raise the quota or the deadline, or send less"
 		if !m.deadline.IsZero() && !time.Now().Before(m.deadline) {
 			f.also = errDeadline
 		}
-		if k.model.pacer.cooling() > 0 {
+		if k.model.pacer.Paused() > 0 {
 			f.advice = fmt.Sprintf("the provider has asked for a pause, of which %v remain", f.wait.Round(time.Millisecond))
 		}
 		return f
@@ -242,7 +243,7 @@ func (m *admission) explain(err error) *failure {
 	if errors.Is(err, waitq.ErrFull) {
 		f := &failure{kind: ErrOverloaded, cause: err, retry: true, advice: "raise Concurrency.Limit or Concurrency.Queue, or send less"}
 		if m.held != "" {
-			f.also, f.wait = ErrRateLimited, max(time.Until(m.roomAt), k.model.pacer.cooling())
+			f.also, f.wait = ErrRateLimited, max(time.Until(m.roomAt), k.model.pacer.Paused())
 			f.advice = "calls are waiting for quota; raise the quota or Concurrency.Queue, or send less"
 		}
 		return f

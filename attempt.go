@@ -77,9 +77,9 @@ func (a *attempt) send() {
 	}
 	a.watchdog.rest()
 	a.answered, a.latency = true, time.Since(a.sent)
-	k.model.answerTimes(k.info.Stream).add(a.latency)
+	k.model.answerTimes(k.info.Stream).Add(a.latency, a.usage.CompletionTokens)
 	if k.info.Stream {
-		a.reportLoad(served)
+		a.loadBegan()
 		if a.ticket.probe {
 			// The others must not be refused for as long as this stream runs.
 			k.model.breaker.report(&a.ticket, succeeded)
@@ -99,7 +99,7 @@ func (a *attempt) read() error {
 		a.refusal = body // if it broke off, the status still speaks
 		return dialect.ParseFailure(a.refusal)
 	}
-	if k.model.pacer.observe(a.paced, a.reply.Header) {
+	if k.model.pacer.Observe(a.paced, a.reply.Header) {
 		k.model.gate.Wake()
 	}
 	return k.accept(a)
@@ -222,21 +222,12 @@ func (a *attempt) account(took time.Duration) {
 
 	throttled := f != nil && f.retry && a.reply != nil && errors.Is(f, ErrRateLimited)
 	if throttled {
-		k.model.pacer.throttle(a.paced, a.reply.Header, f.wait, k.client.cfg.retry.BaseDelay/2)
+		k.model.pacer.Throttle(a.paced, a.reply.Header, f.wait, k.client.cfg.retry.BaseDelay/2)
 	}
-	switch {
-	case f == nil && k.info.Stream:
-		k.model.wholeStream.add(a.latency + a.watchdog.waited)
-		k.client.slots.noteTail(a.profile(), a.watchdog.waited)
-	case f == nil:
-		a.reportLoad(served)
-	case outcome == timedOut:
-		a.reportLoad(late)
-	case throttled || a.reply != nil && a.reply.StatusCode == http.StatusServiceUnavailable:
-		a.reportLoad(rejected)
-	default:
-		a.reportLoad(unknown)
+	if f == nil && k.info.Stream {
+		k.model.wholeStream.Add(a.latency+a.watchdog.waited, a.usage.CompletionTokens)
 	}
+	a.loadEnded(outcome)
 	if a.charges.settle(k.ctx, a.usage.TotalTokens) {
 		k.model.gate.Wake()
 	}

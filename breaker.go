@@ -94,7 +94,7 @@ func (a *attempt) outcome(took time.Duration) outcome {
 // and not that of an impatient caller.
 func (a *attempt) hadFairTime(took time.Duration) bool {
 	k := a.call
-	fair := 2 * k.model.answerTimes(k.info.Stream).quantile(0.95, 1)
+	fair := 2 * k.model.answerTimes(k.info.Stream).Quantile(0.95, 1)
 	if fair == 0 {
 		fair = 400 * time.Millisecond
 	}

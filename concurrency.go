@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/adaptive"
 	"github.com/seawall-go/seawall/internal/waitq"
 )
 
@@ -77,33 +78,31 @@ type slots struct {
 	// leaving counts the waiters that are taking a slot and have not left the queue.
 	leaving atomic.Int64
 
-	mu    sync.Mutex
-	limit int
-	used  int
-	tuner *tuner // nil unless adaptive
+	mu       sync.Mutex
+	limit    int
+	used     int
+	adaptive *adaptive.Controller // nil unless adaptive
 }
 
 // slot is one request's place.
 type slot struct {
-	held   bool
-	number int    // among those that the tuner has seen
-	round  *round // the tuner's round that it is a sample of, if any
-	load   int    // the slots in use when it was taken, itself included
+	held bool
+	load adaptive.Ticket
 }
 
 func newSlots(c Concurrency) *slots {
 	s := &slots{limit: c.Limit, queue: waitq.Queue{Max: max(c.Queue, 0), Shed: true}}
 	s.queue.Spare = s.spare
 	if c.Adaptive {
-		s.tuner = newTuner(c)
+		s.adaptive = adaptive.New(c.Limit, c.Min, c.Max)
 	}
 	return s
 }
 
 // free returns the slots that may be taken now. The caller holds s.mu.
 func (s *slots) free() int {
-	if s.tuner != nil {
-		return s.tuner.allowed() - s.used
+	if s.adaptive != nil {
+		return s.adaptive.Limit() - s.used
 	}
 	return unlimited(s.limit) - s.used
 }
@@ -147,9 +146,9 @@ func (s *slots) takeLocked(into *slot) bool {
 		return false
 	}
 	s.used++
-	*into = slot{held: true, load: s.used}
-	if s.tuner != nil {
-		s.tuner.enlist(into, s.queue.Len() > 1)
+	*into = slot{held: true}
+	if s.adaptive != nil {
+		into.load = s.adaptive.Begin(s.used, s.queue.Len() > 1)
 	}
 	return true
 }
@@ -160,8 +159,8 @@ func (s *slots) release(held *slot) {
 	}
 	s.mu.Lock()
 	s.used--
-	if held.round != nil {
-		held.round.members-- // nothing was sent, so it is no sample
+	if s.adaptive != nil {
+		s.adaptive.Drop(&held.load)
 	}
 	*held = slot{}
 	s.mu.Unlock()
@@ -171,42 +170,8 @@ func (s *slots) release(held *slot) {
 func (s *slots) status() (limit, used int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.adaptive != nil {
+		return s.adaptive.Target(), s.used
+	}
 	return s.limit, s.used
-}
-
-func (a *attempt) profile() *profile {
-	if a.call.info.Stream {
-		return &a.call.model.profiles[1]
-	}
-	return &a.call.model.profiles[0]
-}
-
-// reportLoad tells the tuner what a shows of the provider's load.
-func (a *attempt) reportLoad(sign sign) {
-	k, s := a.call, a.call.client.slots
-	if s.tuner == nil {
-		return
-	}
-	x := sample{sign: sign, profile: a.profile(), load: float64(a.slot.load), seconds: a.latency.Seconds()}
-	if !k.info.Stream {
-		x.tokens = float64(a.usage.CompletionTokens)
-	}
-	s.mu.Lock()
-	s.tuner.report(&a.slot, x)
-	e := LimitEvent{From: s.limit, To: s.tuner.limit}
-	s.limit = e.To
-	s.mu.Unlock()
-	if e.From != e.To {
-		s.queue.Wake()
-		notify(k.ctx, k.client.cfg.observers, onLimit, e)
-	}
-}
-
-// noteTail records how long a stream held its slot after its first output.
-func (s *slots) noteTail(p *profile, tail time.Duration) {
-	if s.tuner != nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		p.addTail(tail.Seconds())
-	}
 }

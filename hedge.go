@@ -73,7 +73,7 @@ func (k *call) hedgeAfter() time.Duration {
 		share = defaultHedgeBudget
 	}
 	// A tenth of the budget is left over for runs of bad luck.
-	return k.model.answerTimes(k.info.Stream).quantile(1-0.9*share, hedgeSamples)
+	return k.model.answerTimes(k.info.Stream).Quantile(1-0.9*share, hedgeSamples)
 }
 
 // race sends first, and a hedge if that is slow. It returns the attempt that
@@ -123,7 +123,7 @@ func (k *call) race(first *attempt) *attempt {
 	if !first.answered {
 		// It would have taken at least this long. Without it the slow tail would
 		// vanish from the record, and After would creep down.
-		k.model.answerTimes(k.info.Stream).add(time.Since(first.sent))
+		k.model.answerTimes(k.info.Stream).Add(time.Since(first.sent), 0)
 	}
 	first.finish(errFinished)
 	return w

@@ -4,6 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/latency"
+	"github.com/seawall-go/seawall/internal/pacer"
 	"github.com/seawall-go/seawall/internal/waitq"
 )
 
@@ -22,7 +24,7 @@ type model struct {
 
 	breaker *breaker
 	quota   *quota // nil without a Quota
-	pacer   pacer
+	pacer   *pacer.Pacer
 	gate    waitq.Queue // the calls that wait for quota or a cooldown
 	retries retryBudget
 	hedges  hedgeBudget
@@ -31,8 +33,7 @@ type model struct {
 	scarceUntil atomic.Pointer[time.Time]
 
 	// Times to a whole plain reply, to a stream's first output and to its end.
-	plain, firstOutput, wholeStream latencies
-	profiles                        [2]profile // plain and streamed, for adaptive concurrency
+	plain, firstOutput, wholeStream latency.Record
 
 	refusesUsage atomic.Bool // it has rejected stream_options
 }
@@ -50,7 +51,7 @@ func (c *Client) model(key modelKey) *model {
 		source:   key.host + "/" + key.name,
 		breaker:  newBreaker(c.cfg.breaker, key),
 		quota:    c.quotaFor(key.name),
-		pacer:    pacer{maxWait: c.cfg.retry.MaxWait},
+		pacer:    pacer.New(c.cfg.retry.MaxWait),
 		gate:     waitq.Queue{Max: c.slots.queue.Max, Shed: true},
 	}
 	if m.quota != nil {
@@ -71,7 +72,7 @@ func (c *Client) evictModel() {
 		}
 		_, open := m.breaker.status()
 		until := m.used
-		if held := max(open, m.pacer.cooling()); held > 0 {
+		if held := max(open, m.pacer.Paused()); held > 0 {
 			until = time.Now().Add(held)
 		}
 		if victim == nil || until.Before(least) {
@@ -85,7 +86,7 @@ func (c *Client) evictModel() {
 
 // answerTimes returns the recent times to a whole reply or, for a stream, to
 // its first output.
-func (m *model) answerTimes(stream bool) *latencies {
+func (m *model) answerTimes(stream bool) *latency.Record {
 	if stream {
 		return &m.firstOutput
 	}

@@ -51,7 +51,7 @@ func (c *Client) Stats() Stats {
 		s.Queued += m.gate.Len()
 		s.Models = append(s.Models, ModelStats{
 			Host: m.host, Model: m.name, Breaker: state, OpenFor: openFor,
-			Cooldown: m.pacer.cooling(), Active: int(m.active.Load()),
+			Cooldown: m.pacer.Paused(), Active: int(m.active.Load()),
 		})
 	}
 	c.mu.Unlock()

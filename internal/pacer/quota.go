@@ -1,4 +1,4 @@
-package seawall
+package pacer
 
 import (
 	"math"
@@ -8,18 +8,18 @@ import (
 	"github.com/seawall-go/seawall/internal/dialect"
 )
 
-// maxSpends bounds a gauge's memory of what was sent.
+// maxSpends bounds a quota's memory of what was sent.
 const maxSpends = 1 << 15
 
-// A gauge follows one of a provider's quotas from its rate-limit headers.
+// A quota follows one of a provider's quotas from its rate-limit headers.
 //
 // Headers give what remained when a request arrived, and the time until all is
 // back, but not the kind of window. The room now is what remained, less what has
 // been sent since, plus what has come back. In a sliding window each charge comes
 // back one window after it was made, and in a fixed one all come back at the
-// reset; the gauge assumes the later of the two. A bucket refills steadily, and
+// reset; the quota assumes the later of the two. A bucket refills steadily, and
 // gives itself away by a reset that is in proportion to what is missing.
-type gauge struct {
+type quota struct {
 	spends []spend // oldest first
 	total  int64
 
@@ -52,7 +52,7 @@ type spend struct {
 // usable leaves out the -1 and 0 that some providers send for "unknown".
 func usable(w dialect.Window) bool { return w.Remaining >= 0 && w.Reset > 0 && w.Limit != 0 }
 
-func (g *gauge) spend(now time.Time, number, n int64) {
+func (g *quota) spend(now time.Time, number, n int64) {
 	// A reply may take minutes, and its reading needs the window before it.
 	keep := now.Add(-g.window - 2*time.Minute)
 	for len(g.spends) > 0 && (len(g.spends) >= maxSpends || g.spends[0].at.Before(keep)) {
@@ -63,16 +63,16 @@ func (g *gauge) spend(now time.Time, number, n int64) {
 }
 
 // search returns the index of the first spend that satisfies f.
-func (g *gauge) search(f func(spend) bool) int {
+func (g *quota) search(f func(spend) bool) int {
 	return sort.Search(len(g.spends), func(i int) bool { return f(g.spends[i]) })
 }
 
-func (g *gauge) find(number int64) (int, bool) {
+func (g *quota) find(number int64) (int, bool) {
 	i := g.search(func(s spend) bool { return s.number >= number })
 	return i, i < len(g.spends) && g.spends[i].number == number
 }
 
-func (g *gauge) observe(now time.Time, number int64, w dialect.Window) {
+func (g *quota) observe(now time.Time, number int64, w dialect.Window) {
 	i, ok := g.find(number)
 	if !ok {
 		return
@@ -116,11 +116,11 @@ func (g *gauge) observe(now time.Time, number int64, w dialect.Window) {
 
 // overlaps reports whether s was sent so shortly before the request of the reading
 // that the two may have arrived in either order.
-func (g *gauge) overlaps(s spend) bool { return g.asOf.Sub(s.at) <= slack(g.window) }
+func (g *quota) overlaps(s spend) bool { return g.asOf.Sub(s.at) <= slack(g.window) }
 
 // refused records a 429 for a request of n units, which the provider said would
 // fit after asked.
-func (g *gauge) refused(now time.Time, number, n int64, w dialect.Window, asked time.Duration) {
+func (g *quota) refused(now time.Time, number, n int64, w dialect.Window, asked time.Duration) {
 	if i, ok := g.find(number); ok {
 		// It took nothing, so nothing of it will come back.
 		if number < g.number && g.overlaps(g.spends[i]) {
@@ -139,7 +139,7 @@ func (g *gauge) refused(now time.Time, number, n int64, w dialect.Window, asked 
 	if usable(w) {
 		g.observe(now, number, w)
 	}
-	// If the provider expects room much sooner than the gauge does, it knows better.
+	// If the provider expects room much sooner than the quota does, it knows better.
 	short := n - g.reading.Remaining
 	if g.known && asked > 0 && short > 0 && g.wait(now, n, forever) > asked+asked/4+slack(g.window) {
 		g.ratio, g.perUnit, g.refillsGradually = 0, float64(asked)/float64(short), true
@@ -148,7 +148,7 @@ func (g *gauge) refused(now time.Time, number, n int64, w dialect.Window, asked 
 
 // wait returns how long it is until n units fit. A reading holds for at most
 // maxWait, so that one odd header cannot shut a model off for a day.
-func (g *gauge) wait(now time.Time, n int64, maxWait time.Duration) time.Duration {
+func (g *quota) wait(now time.Time, n int64, maxWait time.Duration) time.Duration {
 	limit := g.reading.Limit
 	short := n + g.total - g.through + g.unsure - g.reading.Remaining
 	if !g.known || short <= 0 || limit > 0 && n > limit {
@@ -175,7 +175,7 @@ func (g *gauge) wait(now time.Time, n int64, maxWait time.Duration) time.Duratio
 }
 
 // returnOf returns when all the charges up to a running sum will have come back.
-func (g *gauge) returnOf(total int64) time.Time {
+func (g *quota) returnOf(total int64) time.Time {
 	i := g.search(func(s spend) bool { return s.total >= total })
 	if i == len(g.spends) {
 		return g.heard.Add(forever)
@@ -188,4 +188,18 @@ func earlier(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+// forever is longer than any wait, and is safe to add to a time.
+const forever = 100 * 365 * 24 * time.Hour
+
+// slack allows for the time between our count of a request and the provider's.
+func slack(window time.Duration) time.Duration { return min(window/50, 250*time.Millisecond) }
+
+// left returns what remains after all that has been sent, or -1 if that is unknown.
+func (g *quota) left(now time.Time) int64 {
+	if !g.known || now.After(g.heard.Add(g.reading.Reset)) {
+		return -1
+	}
+	return max(g.reading.Remaining-(g.total-g.through)-g.unsure, 0)
 }

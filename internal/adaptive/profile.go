@@ -1,4 +1,4 @@
-package seawall
+package adaptive
 
 // profileMemory is about how many replies a profile's averages cover.
 const profileMemory = 256
@@ -68,7 +68,7 @@ func setBaselines(samples []sample, weight float64) {
 	type sum struct{ n, tokens, seconds float64 }
 	sums := map[*profile]sum{}
 	for _, x := range samples {
-		if x.sign == served {
+		if x.sign == Served {
 			s := sums[x.profile]
 			sums[x.profile] = sum{s.n + 1, s.tokens + x.tokens, s.seconds + x.seconds}
 		}

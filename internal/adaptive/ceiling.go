@@ -1,4 +1,4 @@
-package seawall
+package adaptive
 
 import "math"
 
