@@ -1,0 +1,134 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/sse"
+)
+
+// A Reply is a whole answer.
+type Reply struct {
+	ID, Model string
+	// Choices has one delta for each choice, in order.
+	Choices []Delta
+	Usage   Usage
+}
+
+// A Delta is a piece of one choice, or the whole of it.
+type Delta struct {
+	Index                                  int
+	Text, Reasoning, Refusal, FinishReason string
+	ToolCalls                              []ToolDelta
+	// Private replaces any earlier one of the choice.
+	Private *Private
+	// Raw is the event of a stream that the delta came from, or nil.
+	Raw []byte
+}
+
+// HasOutput reports whether d holds anything that the model wrote.
+func (d *Delta) HasOutput() bool {
+	return d.Text != "" || d.Reasoning != "" || d.Refusal != "" || len(d.ToolCalls) > 0
+}
+
+// A ToolDelta extends a tool call. Indexes count up from zero, and each field is
+// to be appended to what came before.
+type ToolDelta struct {
+	Index               int
+	ID, Name, Arguments string
+}
+
+// MaxToolCalls bounds the calls, or the blocks, that one turn may have.
+const MaxToolCalls = 1024
+
+// ErrTooManyCalls is the error for a turn past [MaxToolCalls].
+var ErrTooManyCalls = fmt.Errorf("%w: it has more than %d tool calls", ErrMalformed, MaxToolCalls)
+
+// EmptyAnswer returns the error for a reply that finished normally with no output
+// and says that it generated no tokens. Overloaded relays send these, and the same
+// request usually succeeds a moment later.
+func EmptyAnswer(body []byte) error {
+	f := dialect.ParseFailure(body)
+	f.Code = "empty_answer"
+	f.Message = "the reply has no output and counts no completion tokens"
+	return f
+}
+
+// Head is what a stream has said of the reply as a whole.
+type Head struct {
+	ID, Model string
+	// UsageEvent is the event that last reported usage, or nil.
+	UsageEvent []byte
+}
+
+// Output collects what a stream produces. A [Stream] embeds it.
+type Output struct {
+	StreamOptions
+	// ID, Model and Counts are for the stream to set.
+	ID, Model string
+	Counts    Usage
+
+	deltas     []Delta
+	usageEvent []byte
+	arena      []byte // the unused end of a block that events are copied into
+	kept       int    // bytes remembered until the end
+	held       int    // bytes of events in deltas
+}
+
+// Usage implements [Stream].
+func (o *Output) Usage() Usage { return o.Counts }
+
+// Head implements [Stream].
+func (o *Output) Head() Head { return Head{ID: o.ID, Model: o.Model, UsageEvent: o.usageEvent} }
+
+// Take implements [Stream].
+func (o *Output) Take() []Delta {
+	deltas := o.deltas
+	o.deltas = o.deltas[:0]
+	o.held = 0
+	return deltas
+}
+
+// Emit adds a delta, with a copy of the event that it came from, which may be nil.
+func (o *Output) Emit(d Delta, event []byte) {
+	if o.Relayed {
+		return
+	}
+	d.Raw = o.copy(event)
+	o.held += len(event)
+	o.deltas = append(o.deltas, d)
+}
+
+// NoteUsage remembers the event that has set Counts.
+func (o *Output) NoteUsage(event []byte) {
+	if !o.Relayed {
+		o.usageEvent = append(o.usageEvent[:0], event...)
+	}
+}
+
+// Keep counts n more bytes that the stream remembers until its end. It fails once
+// those, or the deltas that nobody has taken, pass the limit.
+func (o *Output) Keep(n int) error {
+	o.kept += n
+	if o.kept > o.Limit || o.held > o.Limit {
+		return sse.ErrTooLarge
+	}
+	return nil
+}
+
+// copy returns a copy of event that the caller owns. Small events share a block,
+// which saves an allocation for each.
+func (o *Output) copy(event []byte) []byte {
+	const blockSize = 4 << 10
+	n := len(event)
+	if n == 0 {
+		return nil
+	}
+	if n > len(o.arena) {
+		o.arena = make([]byte, max(n, blockSize))
+	}
+	out := o.arena[:n:n]
+	o.arena = o.arena[n:]
+	copy(out, event)
+	return out
+}
