@@ -30,8 +30,9 @@ const miniMax = "base_resp"
 type rule struct {
 	status []int
 	typ    string
-	codes  []string       // the code or the type, in lower case
-	text   *regexp.Regexp // over Failure.evidence
+	codes  []string       // any of Failure.codes; a leading * stands for any prefix
+	text   *regexp.Regexp // found in Failure.evidence
+	unless *regexp.Regexp // not found there
 	waits  bool           // the reply has a Retry-After header
 	kind   Kind
 	retry  bool
@@ -42,8 +43,13 @@ var (
 	of = strings.Fields
 )
 
+// refusals are the statuses under which a provider turns a request down without
+// saying by the status why. An error inside a success counts as 200.
+var refusals = []int{200, 400, 403, 413, 422, 451}
+
 // rules are tried in order. What a provider says comes before the status,
-// because statuses lie: an empty account is a 429, a long prompt a 500.
+// because statuses lie: an empty account is a 429, a long prompt a 500. For each
+// meaning, the codes come before the wordings, which are in wording.go.
 var rules = []rule{
 	{typ: miniMax, codes: of("1002 1039 1041 2045"), kind: RateLimited, retry: true},
 	{typ: miniMax, codes: of("1004 2049"), kind: Auth},
@@ -59,90 +65,116 @@ var rules = []rule{
 	{text: re(`allocated quota exceeded|#token-limit`), kind: RateLimited, retry: true},
 	{text: re(`quotaid:\S*perday`), kind: QuotaExhausted},
 	{text: re(`quotaid:\S*perminute`), kind: RateLimited, retry: true},
+	{text: re(`quota exceeded for metric: \S+ limit: 0\b`), kind: QuotaExhausted},
 
 	// OpenRouter's budget for requests in flight.
 	{status: []int{402}, waits: true, kind: RateLimited, retry: true},
 	{status: []int{402}, kind: QuotaExhausted},
-	{codes: of(`insufficient_quota credit_balance_exhausted organization_usage_limit_exceeded
-		*_spend_limit_exceeded billing_hard_limit_reached billing_not_active arrearage
-		allocationquota.freetieronly exceeded_current_quota_error insufficient_user_quota
-		enforced_spend_limit_reached 1113 1304 1308 1309 1310`), kind: QuotaExhausted},
-	{text: re(`credit balance is too low|insufficient balance|余额不足|enforced_spend_limit_reached`), kind: QuotaExhausted},
+	{codes: of(`insufficient_quota insufficient_user_quota exceeded_current_quota_error terminal_quota_exhausted
+		*spend_limit_exceeded *spend_limit_reached *usage_limit_exceeded *usage_limit_reached *budget_exceeded
+		credit_balance_exhausted insufficient_credits insufficient_funds insufficient_balance credit_limit
+		billing_error billing_hard_limit_reached billing_not_active billing_disabled blocked_api_access
+		arrearage accountoverdueerror allocationquota.freetieronly 1113 1304 1308 1309 1310`), kind: QuotaExhausted},
+	{text: noMoney, unless: shortWindow, kind: QuotaExhausted},
+	{text: allowanceSpent, unless: throttle, kind: QuotaExhausted},
+	{status: []int{400, 401, 403}, text: quotaSpent, unless: throttle, kind: QuotaExhausted},
 
-	{codes: of("context_length_exceeded exceed_context_size_error 1261"), kind: ContextLength},
-	{text: re(`maximum context length|range of input length|exceeded model token limit|` +
-		`context window exceeds limit|exceeds the context window|prompt is too long|input token count.*exceeds|` +
-		`reduce the length of the messages|exceeds the available context size|` +
-		`too large to process|larger than the max context size`), kind: ContextLength},
+	{codes: of(`*context_length_exceeded *context_window_exceeded exceed_context_size_error too_many_prompt_tokens
+		*max_prompt_tokens_exceeded prompt_too_long input_too_long 1261`), kind: ContextLength},
+	// llama.cpp's slots share one cache, which other requests may have filled.
+	{status: []int{500}, text: re(`^context size has been exceeded`), kind: Server, retry: true},
+	{text: contextOverflow, unless: throttle, kind: ContextLength},
+	{status: refusals, text: tooManyTokens, unless: throttleOrBatch, kind: ContextLength},
 
-	{codes: of("content_filter content_policy_violation datainspectionfailed data_inspection_failed 1301"), kind: ContentFilter},
+	{codes: of(`invalid_api_key api_key_invalid api_key_expired expired_api_key authentication_error unauthenticated
+		organization_restricted account_deactivated access_terminated pup_limited_disabled`), kind: Auth},
+	{status: refusals, text: badKey, unless: otherCredentials, kind: Auth},
+	{status: refusals, text: accountBarred, kind: Auth},
+
+	{codes: of(`content_filter *policy_violation bio_policy cyber_policy moderation_blocked
+		datainspectionfailed data_inspection_failed *sensitivecontentdetected 1301`), kind: ContentFilter},
 	{text: re(`datainspectionfailed`), kind: ContentFilter},
 	{status: []int{403}, text: re(`flagged|moderation`), kind: ContentFilter},
+	{status: refusals, text: moderated, kind: ContentFilter},
 
-	{codes: of("invalid_api_key authentication_error"), kind: Auth},
-	{status: []int{400}, text: re(`api_key_invalid|api key not valid`), kind: Auth}, // Gemini
-	{codes: of("1302 1303 1305 1312 rate_limit_exceeded rate_limit_error"), kind: RateLimited, retry: true},
-	// llama.cpp sends these as a 500.
+	{codes: of(`1302 1303 1305 1312 rate_limit_exceeded rate_limit_error slow_down too_many_requests
+		too_many_requests_error`), kind: RateLimited, retry: true},
+	{status: refusals, text: throttled, kind: RateLimited, retry: true},
+
+	// llama.cpp sends these as a 500, and LM Studio its own failures as a 400.
 	{text: re(`input content cannot be empty|(image|audio) input is not supported|failed to parse (tools|messages|tool call arguments)`), kind: BadRequest},
+	{status: refusals, text: re(`model (was |has |has been )?(unloaded|reloaded|crashed)`), kind: Server, retry: true},
 	{typ: miniMax, codes: of("2013"), kind: BadRequest},
 
 	{status: []int{401, 403, 407}, kind: Auth},
-	{status: []int{429}, kind: RateLimited, retry: true},
-	{status: []int{408, 409}, kind: Server, retry: true},
+	{status: []int{429, 498}, kind: RateLimited, retry: true}, // 498: Groq's flex tier is full
+	{status: []int{408, 409, 499}, kind: Server, retry: true},
 	{status: []int{501, 505}, kind: Server},
 
 	// Inside a success, and with no status of their own.
-	{status: []int{200}, text: re(`rate.?limit|too many requests`), kind: RateLimited, retry: true},
-	{status: []int{200}, codes: of("permission_error"), kind: Auth},
-	{status: []int{200}, codes: of(`invalid_request_error badrequesterror invalid_prompt invalid_parameter_error
-		model_not_found not_found_error`), kind: BadRequest},
+	{status: []int{200}, text: re(`rate.?limit`), kind: RateLimited, retry: true},
+	{status: []int{200}, codes: of("permission_error permission_denied"), kind: Auth},
+	{status: []int{200}, codes: of(`invalid_request_error invalid_request badrequesterror invalid_argument invalid_prompt
+		invalid_parameter_error invalid_value request_too_large model_not_found not_found_error
+		invalid_encrypted_content data_residency_mismatch missing_thought_signature too_many_tool_calls`), kind: BadRequest},
+	{status: []int{200}, codes: badImageCodes, kind: BadRequest},
 }
 
 var dashScopeQuota = of("insufficient_quota throttling.allocationquota")
 
+// badImageCodes are those of a Responses reply that failed on the request's image.
+var badImageCodes = of(`invalid_image invalid_image_format invalid_image_mode invalid_image_url invalid_base64_image
+	image_too_large image_too_small image_parse_error image_file_too_large image_file_not_found empty_image_file
+	unsupported_image_media_type failed_to_download_image`)
+
 // Classify says what kind of error f is and whether the same request may
 // succeed later. status and h are those of the HTTP reply that carried it.
 func Classify(f *Failure, status int, h http.Header) (kind Kind, retry bool) {
-	if status < 300 {
-		// An error inside a success often gives the real status as its code.
-		status = http.StatusOK
-		for _, field := range []any{f.fields["status"], f.fields["status_code"], f.fields["http_code"], f.Code} {
-			if n, err := strconv.Atoi(scalar(field)); err == nil && n >= 400 && n < 600 {
-				status = n
-			}
-		}
-	}
-	kind, retry = Server, true
-	if status >= 400 && status < 500 {
-		kind, retry = BadRequest, false
-	}
-	evidence := f.evidence()
-	for _, r := range rules {
-		if r.matches(f, status, h, evidence) {
-			kind, retry = r.kind, r.retry
-			break
-		}
-	}
-	if told, err := strconv.ParseBool(h.Get("X-Should-Retry")); err == nil {
+	kind, retry = classify(f, f.realStatus(status), h)
+	told, err := strconv.ParseBool(h.Get("X-Should-Retry"))
+	if err == nil {
 		retry = told
 	}
 	return kind, retry
 }
 
-func (r rule) matches(f *Failure, status int, h http.Header, evidence string) bool {
-	return (r.status == nil || slices.Contains(r.status, status)) &&
-		(r.typ == "" || r.typ == f.Type) &&
-		(r.codes == nil || r.hasCode(f.Code) || r.hasCode(f.Type)) &&
-		(r.text == nil || r.text.MatchString(evidence)) &&
-		(!r.waits || h.Get("Retry-After") != "")
+func classify(f *Failure, status int, h http.Header) (kind Kind, retry bool) {
+	if Challenged(f, status, h) {
+		return Server, true
+	}
+	codes := f.codes()
+	evidence := f.evidence()
+	for _, r := range rules {
+		matches := (r.status == nil || slices.Contains(r.status, status)) &&
+			(r.typ == "" || r.typ == f.Type) &&
+			(r.codes == nil || slices.ContainsFunc(codes, r.hasCode)) &&
+			(r.text == nil || r.text.MatchString(evidence)) &&
+			(r.unless == nil || !r.unless.MatchString(evidence)) &&
+			(!r.waits || h.Get("Retry-After") != "")
+		if matches {
+			return r.kind, r.retry
+		}
+	}
+	if status >= 400 && status < 500 {
+		return BadRequest, false
+	}
+	return Server, true
 }
 
 func (r rule) hasCode(code string) bool {
-	code = strings.ToLower(code)
 	return slices.ContainsFunc(r.codes, func(want string) bool {
 		suffix, wild := strings.CutPrefix(want, "*")
-		return code == want || wild && strings.HasSuffix(code, suffix)
+		return code == want || (wild && strings.HasSuffix(code, suffix))
 	})
+}
+
+// Challenged reports whether f is the page with which a firewall in front of the
+// API turns a client away. The provider never saw the request or its key.
+func Challenged(f *Failure, status int, h http.Header) bool {
+	if h.Get("Cf-Mitigated") != "" || h.Get("X-Vercel-Mitigated") != "" || h.Get("X-Amzn-Waf-Action") != "" {
+		return true
+	}
+	return status == http.StatusForbidden && f.page && firewallPage.MatchString(head(string(f.Body)))
 }
 
 // failedFinishes are the finish reasons that stand for a failure of the server.

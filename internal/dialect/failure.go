@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
 
@@ -19,6 +20,7 @@ type Failure struct {
 	Body                []byte
 
 	fields map[string]any // the object that holds the message
+	page   bool           // the body is not JSON
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -39,6 +41,7 @@ func ParseFailure(body []byte) *Failure {
 		}
 	}
 	f.Message = pageText(string(body))
+	f.page = true
 	return f
 }
 
@@ -55,7 +58,9 @@ var errorPaths = [][]any{
 
 func (f *Failure) read(body any) {
 	if code := scalar(at(body, "base_resp", "status_code")); code != "" && code != "0" {
-		f.Code, f.Type, f.Message = code, miniMax, scalar(at(body, "base_resp", "status_msg"))
+		f.Code = code
+		f.Type = miniMax
+		f.Message = scalar(at(body, "base_resp", "status_msg"))
 		return
 	}
 	for _, path := range errorPaths {
@@ -65,16 +70,17 @@ func (f *Failure) read(body any) {
 		}
 		switch e := found.(type) {
 		case string:
-			f.Message, f.Code = e, scalar(at(body, "code"))
+			f.Message = e
+			f.Code = scalar(at(body, "code"))
 			if more := scalar(at(body, "message")); more != "" {
 				f.Message += ": " + more
 			}
 			return
 		case map[string]any:
 			f.fields = e
-			f.Code = scalar(e["code"])
+			f.Code = cmp.Or(scalar(e["code"]), scalar(at(e, "details", "error_code"))) // the second is Anthropic's
 			f.Type = cmp.Or(scalar(e["type"]), scalar(e["status"]))
-			f.Message = cmp.Or(describe(e["message"]), describe(e["detail"]), describe(e["msg"]))
+			f.Message = cmp.Or(describe(e["message"]), describe(e["detail"]), describe(e["msg"]), describe(e["Message"]))
 			if raw := describe(at(e, "metadata", "raw")); raw != "" {
 				f.Message += ": " + raw // OpenRouter's own message is only "Provider returned error"
 			}
@@ -107,12 +113,44 @@ func describe(v any) string {
 	return scalar(v)
 }
 
-// evidence is the text that rules search: the message, and the details that
-// some providers put beside it. The rest of the body may repeat the prompt.
-func (f *Failure) evidence() string {
-	lines := []string{head(f.Message)}
+// realStatus returns the status to class f by. An error inside a success often
+// gives the real one in a field; without that it counts as 200.
+func (f *Failure) realStatus(status int) int {
+	if status >= http.StatusMultipleChoices {
+		return status
+	}
+	for _, field := range []any{f.Code, f.fields["http_code"], f.fields["status_code"], f.fields["status"]} {
+		n, err := strconv.Atoi(scalar(field))
+		if err == nil && n >= 400 && n < 600 {
+			return n
+		}
+	}
+	return http.StatusOK
+}
+
+// codes returns, in lower case, every name that the provider gave the error.
+func (f *Failure) codes() []string {
+	codes := []string{
+		f.Code,
+		f.Type,
+		scalar(at(f.fields, "details", "error_code")), // Anthropic
+		scalar(at(f.fields, "innererror", "code")),    // Azure
+	}
 	for _, detail := range list(f.fields["details"]) {
-		lines = append(lines, scalar(at(detail, "reason")))
+		codes = append(codes, scalar(at(detail, "reason"))) // Google
+	}
+	for i, code := range codes {
+		codes[i] = strings.ToLower(code)
+	}
+	return codes
+}
+
+// evidence is the text that rules search, in lower case: the provider's own words
+// in the message, and the details that some put beside it. The rest of the body
+// may repeat the prompt.
+func (f *Failure) evidence() string {
+	lines := []string{ownWords(head(f.Message))}
+	for _, detail := range list(f.fields["details"]) {
 		for _, violation := range list(at(detail, "violations")) {
 			lines = append(lines, "quotaid:"+scalar(at(violation, "quotaId")))
 		}
@@ -121,6 +159,26 @@ func (f *Failure) evidence() string {
 		lines = append(lines, "flagged")
 	}
 	return strings.ToLower(strings.Join(lines, "\n"))
+}
+
+var (
+	echoedInput  = re(`['"]input['"]: |input_value=`)
+	quotedPhrase = re(`\B'[^' ]* [^']*'\B|\B"[^" ]* [^"]*"\B|` + "\\B`[^` ]* [^`]*`\\B")
+	link         = re(`https?://[^\s#"']*[^\s#"'.,]`)
+)
+
+// ownWords removes from a message what it quotes of the request, so that a user's
+// text cannot pass for a rejected key, and its links, which name pages about
+// billing and rate limits whatever the error.
+func ownWords(message string) string {
+	if echo := echoedInput.FindStringIndex(message); echo != nil {
+		message = message[:echo[0]]
+	}
+	// With a brace it is a gateway's message, which quotes the provider's whole body.
+	if !strings.Contains(message, "{") {
+		message = quotedPhrase.ReplaceAllString(message, "''")
+	}
+	return link.ReplaceAllString(message, "")
 }
 
 func head(s string) string { return s[:min(len(s), maxSearched)] }
