@@ -17,16 +17,16 @@ const (
 	maxPassedOver = 100
 	// After forecastGrants, the pace of grants foretells a miss if the queue would
 	// take forecastMargin times longer than its newest waiter has.
-	forecastGrants, forecastMargin = 32, 1.5
+	forecastGrants = 32
+	forecastMargin = 1.5
 )
 
-// order holds the waiters and chooses the next one.
+// order holds the waiters and chooses the next one: by priority, then fairly among
+// tenants, and then by arrival.
 type order struct {
-	ranks [3]struct {
-		timed, patient list // with and without a deadline
-		size, weight   int
-	}
-	seq int64
+	ranks   [3]rank      // lowest first
+	patient list[waiter] // all without a deadline, oldest first
+	seq     int64
 
 	size   int
 	since  time.Time // when the queue was last empty
@@ -35,52 +35,48 @@ type order struct {
 	pressure    float64   // moving average of +1 an arrival and -1 a grant
 	missedUntil time.Time // how long the last missed deadline counts as evidence
 	passedOver  int       // grants since one went to the oldest patient waiter
-	lastTimed   bool      // whether the last grant went to a waiter with a deadline
 }
 
-func rank(r Request) int { return cmp.Compare(r.Priority, 0) + 1 }
+// level returns the index of r's rank.
+func (r Request) level() int { return cmp.Compare(r.Priority, 0) + 1 }
 
-func (o *order) listOf(w *waiter) *list {
-	r := &o.ranks[rank(w.Request)]
-	if w.Deadline.IsZero() {
-		return &r.patient
-	}
-	return &r.timed
-}
+func (o *order) rankOf(r Request) *rank { return &o.ranks[r.level()] }
 
 func (o *order) add(w *waiter) {
-	o.seq++
-	if o.size++; o.size == 1 {
-		o.since, o.grants = w.arrived, 0
+	if o.size == 0 {
+		o.since = w.arrived
+		o.grants = 0
 	}
-	o.ranks[rank(w.Request)].size++
-	o.ranks[rank(w.Request)].weight += w.Weight
+	o.size++
 	o.pressure += (1 - o.pressure) * pressureGain
-	l := o.listOf(w)
+	o.seq++
+	w.seq = o.seq
 	if w.Front {
 		w.seq = -o.seq
-		l.insert(w, nil, l.front)
-		return
 	}
-	w.seq = o.seq
-	l.insert(w, l.back, nil)
+	o.rankOf(w.Request).push(w)
+	switch {
+	case !w.Deadline.IsZero():
+	case w.Front:
+		o.patient.pushFront(&w.inPatient, w)
+	default:
+		o.patient.pushBack(&w.inPatient, w)
+	}
 }
 
 func (o *order) remove(w *waiter) {
 	o.size--
-	o.ranks[rank(w.Request)].size--
-	o.ranks[rank(w.Request)].weight -= w.Weight
-	o.listOf(w).remove(w)
+	o.rankOf(w.Request).remove(w)
+	o.patient.remove(&w.inPatient)
 }
 
-// record notes how w's wait ended, before w is removed.
+// record notes how w's wait ended, as evidence of overload, before w is removed.
 func (o *order) record(w *waiter, result error) {
 	if result == nil {
 		o.pressure += (-1 - o.pressure) * pressureGain
-		o.lastTimed = !w.Deadline.IsZero()
 		o.grants++
 		o.passedOver++
-		if oldest := o.oldestPatient(); oldest == nil || oldest == w {
+		if oldest := o.patient.front(); oldest == nil || oldest == w {
 			o.passedOver = 0
 		}
 		return
@@ -93,106 +89,85 @@ func (o *order) record(w *waiter, result error) {
 	}
 }
 
-// overloaded needs pressure, and a miss that has happened or is sure to. A burst
-// that drains in time has no misses, and a pool of workers with a stray miss has
-// no pressure; in both, arrival order serves everyone.
-func (o *order) overloaded(newest *waiter) bool {
-	if o.pressure <= overloadPressure {
+// overloaded reports whether l's waiters cannot all be served in time. That needs
+// pressure, and a miss that has happened or is sure to. A burst that drains in time
+// has no misses, and a pool of workers with a stray miss has no pressure; in both,
+// arrival order serves everyone.
+func (o *order) overloaded(l *lane) bool {
+	newest := l.timed.back()
+	if newest == nil || o.pressure <= overloadPressure {
 		return false
 	}
 	now := time.Now()
+	if now.Before(o.missedUntil) {
+		return true
+	}
 	drain := now.Sub(o.since).Seconds() * float64(o.size) / float64(max(o.grants, 1))
-	return now.Before(o.missedUntil) || o.grants >= forecastGrants && drain > forecastMargin*newest.Deadline.Sub(now).Seconds()
+	return o.grants >= forecastGrants && drain > forecastMargin*newest.Deadline.Sub(now).Seconds()
 }
 
 // rescued reports whether w is owed its turn whatever its priority.
 func (o *order) rescued(w *waiter) bool {
-	return o.passedOver >= maxPassedOver && w == o.oldestPatient()
+	return o.passedOver >= maxPassedOver && w == o.patient.front()
 }
 
 func (o *order) next(shed bool) *waiter {
-	if w := o.oldestPatient(); w != nil && o.rescued(w) {
+	if w := o.patient.front(); w != nil && o.rescued(w) {
 		return w
 	}
 	for i := len(o.ranks) - 1; i >= 0; i-- {
 		r := &o.ranks[i]
-		if r.timed.back != nil && shed && o.overloaded(r.timed.back) {
-			// Not everyone can be served, and the newest has the most time left.
-			if r.patient.front != nil && o.lastTimed {
-				return r.patient.front
-			}
-			if r.timed.front.Front {
-				return r.timed.front
-			}
-			return r.timed.back
+		if r.waiters == 0 {
+			continue
 		}
-		if w := older(r.timed.front, r.patient.front); w != nil {
-			return w
+		l := r.first()
+		if !shed || !o.overloaded(l) {
+			return l.oldest()
 		}
+		// Tenants that have had nothing yet have equal claims, so among them too the
+		// newest goes first. This keeps answers fast when each call is its own tenant.
+		if newest := r.unserved.back(); l.inUnserved.value != nil && newest.timed.back() != nil {
+			l = newest
+		}
+		return l.nextInOverload()
 	}
 	return nil
 }
 
-func (o *order) oldestPatient() *waiter {
-	var oldest *waiter
-	for i := range o.ranks {
-		oldest = older(oldest, o.ranks[i].patient.front)
+// precedes reports whether r, which has not joined yet, is to take the turn from
+// its holder: it has a higher priority, or it is another tenant's and due earlier.
+func (o *order) precedes(r Request, holder *waiter) bool {
+	if o.rescued(holder) {
+		return false
 	}
-	return oldest
+	if r.level() != holder.level() {
+		return r.level() > holder.level()
+	}
+	return r.Tenant != holder.Tenant && o.rankOf(r).finishOf(r) < holder.lane.finish
 }
 
-// newestBelow returns the waiter to evict in favour of r, if there is one.
-func (o *order) newestBelow(r Request) *waiter {
-	for i := range rank(r) {
-		a, b := o.ranks[i].timed.back, o.ranks[i].patient.back
-		if a == nil || b != nil && b.seq > a.seq {
-			a = b
+// victim returns the waiter to evict in favour of r, if there is one: the newest
+// of the tenant with the most waiters, at the lowest priority. At r's own priority
+// that tenant must be left with no fewer than r's.
+func (o *order) victim(r Request) *waiter {
+	for i := range r.level() {
+		if o.ranks[i].waiters > 0 {
+			return o.ranks[i].longest().newest()
 		}
-		if a != nil {
-			return a
-		}
+	}
+	own := o.rankOf(r)
+	if own.waiters > 0 && own.longest().waiters > own.waiting(r.Tenant)+1 {
+		return own.longest().newest()
 	}
 	return nil
 }
 
-// ahead leaves out r's own weight, so that a full queue does not refuse
-// large requests more readily than small ones.
-func (o *order) ahead(r Request) (waiters, weight int) {
-	for i := rank(r); i < len(o.ranks); i++ {
-		waiters, weight = waiters+o.ranks[i].size, weight+o.ranks[i].weight
+// ahead returns what would be served before r. It leaves out r's own weight, so
+// that a full queue does not refuse large requests more readily than small ones.
+func (o *order) ahead(r Request) load {
+	sum := o.rankOf(r).ahead(r)
+	for i := r.level() + 1; i < len(o.ranks); i++ {
+		sum.add(o.ranks[i].load)
 	}
-	return waiters, weight
-}
-
-func older(a, b *waiter) *waiter {
-	if a == nil || b != nil && b.seq < a.seq {
-		return b
-	}
-	return a
-}
-
-type list struct{ front, back *waiter }
-
-func (l *list) insert(w, prev, next *waiter) {
-	l.link(prev, w)
-	l.link(w, next)
-}
-
-func (l *list) remove(w *waiter) {
-	l.link(w.prev, w.next)
-	w.prev, w.next = nil, nil
-}
-
-// link makes a and b neighbours; nil stands for an end of the list.
-func (l *list) link(a, b *waiter) {
-	if a == nil {
-		l.front = b
-	} else {
-		a.next = b
-	}
-	if b == nil {
-		l.back = a
-	} else {
-		b.prev = a
-	}
+	return sum
 }

@@ -4,6 +4,10 @@
 // Only the waiter whose turn it is tries the resource, and it keeps the turn
 // until it succeeds or leaves. Small requests therefore cannot starve a large
 // one, and a try may be a network call, since it runs outside the lock.
+//
+// Within a priority, tenants get equal shares, by self-clocked fair queueing. The
+// holder of the turn gives way only to a higher priority, or to a tenant that has
+// had less than its share. Memory grows with the waiters, not with the tenants.
 package waitq
 
 import (
@@ -15,7 +19,7 @@ import (
 )
 
 // ErrFull means that the queue had no room, or that the waiter lost its place
-// to one of higher priority.
+// to one of higher priority or of a tenant with fewer waiters.
 var ErrFull = errors.New("the queue is full")
 
 // LateError means that the wait could not end before the waiter's deadline.
@@ -34,18 +38,20 @@ type Try func() (ok bool, wait time.Duration, err error)
 type Request struct {
 	// Priority is negative for low, zero for normal and positive for high.
 	Priority int
-	// Weight is what the waiter adds to the backlog of those behind it.
+	// Weight is what the waiter adds to the backlog of those behind it, and what
+	// its grant takes from its tenant's share. With zero, tenants share by turns.
 	Weight int
 	// Deadline is when the resource stops being of use. Zero means never.
 	Deadline time.Time
-	// Front puts the waiter ahead of its equals: it has queued once already.
+	// Front puts the waiter ahead of its own tenant's others: it has queued once
+	// already. It gains nothing over other tenants.
 	Front bool
 	// Tenant is whom the waiter is for.
 	Tenant string
 }
 
-// A Queue orders waiters by priority and then by arrival. It is safe for
-// concurrent use. Its fields must not change after the first Wait.
+// A Queue orders waiters by priority, then fairly among tenants, then by arrival.
+// It is safe for concurrent use. Its fields must not change after the first Wait.
 type Queue struct {
 	// Max bounds the number of waiters. With zero, nobody waits.
 	Max int
@@ -72,11 +78,13 @@ type Queue struct {
 
 type waiter struct {
 	Request
-	arrived    time.Time
-	seq        int64
-	wake       chan struct{}
-	gone       bool // out of the queue; set by another goroutine, it means evicted
-	prev, next *waiter
+	arrived time.Time
+	seq     int64
+	wake    chan struct{}
+	gone    bool // out of the queue; set by another goroutine, it means evicted
+
+	lane              *lane
+	inLane, inPatient node[waiter]
 }
 
 func (w *waiter) signal() {
@@ -136,36 +144,47 @@ func (q *Queue) join(r Request) (*waiter, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 
+	first := q.turn == nil || q.order.precedes(r, q.turn)
 	var wait time.Duration
-	if q.turn != nil && rank(r) <= rank(q.turn.Request) && !r.Front {
-		wait = max(q.readyAt.Sub(now), 0)
-		waiters, weight := q.order.ahead(r)
-		if q.Backlog != nil {
-			wait += q.Backlog(waiters, weight)
-		}
-		if q.Forecast != nil {
-			wait = max(wait, q.Forecast(weight))
-		}
+	if !first && !r.Front && !r.Deadline.IsZero() && r.level() <= q.turn.level() {
+		wait = q.leastWait(r, now)
 	}
 	if r.misses(now, wait) {
 		return nil, &LateError{Wait: wait}
 	}
 	if over := q.Len() - q.Max; over >= 0 && (q.Spare == nil || over >= q.Spare()) {
-		victim := q.order.newestBelow(r)
+		victim := q.order.victim(r)
 		if victim == nil {
 			return nil, ErrFull
 		}
 		q.remove(victim)
 		victim.signal()
+		first = q.turn == nil || q.order.precedes(r, q.turn)
 	}
 
 	w := &waiter{Request: r, arrived: now, wake: make(chan struct{}, 1)}
 	q.order.add(w)
 	q.size.Add(1)
-	if q.turn == nil || rank(r) > rank(q.turn.Request) && !q.order.rescued(q.turn) {
+	if first {
 		q.pass(w)
 	}
 	return w, nil
+}
+
+// leastWait returns the time that it takes to serve those who would go before r.
+func (q *Queue) leastWait(r Request, now time.Time) time.Duration {
+	wait := max(q.readyAt.Sub(now), 0)
+	if q.Backlog == nil && q.Forecast == nil {
+		return wait
+	}
+	ahead := q.order.ahead(r)
+	if q.Backlog != nil {
+		wait += q.Backlog(ahead.waiters, ahead.weight)
+	}
+	if q.Forecast != nil {
+		wait = max(wait, q.Forecast(ahead.weight))
+	}
+	return wait
 }
 
 func (q *Queue) await(ctx context.Context, w *waiter, try Try) error {
@@ -185,7 +204,8 @@ func (q *Queue) await(ctx context.Context, w *waiter, try Try) error {
 		case <-w.wake:
 		}
 		q.mu.Lock()
-		evicted, mine := w.gone, q.turn == w
+		evicted := w.gone
+		mine := q.turn == w
 		q.mu.Unlock()
 		switch {
 		case evicted:
@@ -224,6 +244,9 @@ func (q *Queue) leave(w *waiter, result error) {
 	if w.gone {
 		return
 	}
+	if result == nil {
+		q.order.rankOf(w.Request).charge(w)
+	}
 	if q.Shed {
 		q.order.record(w, result)
 	}
@@ -240,7 +263,8 @@ func (q *Queue) remove(w *waiter) {
 }
 
 func (q *Queue) pass(w *waiter) {
-	q.turn, q.readyAt = w, time.Time{}
+	q.turn = w
+	q.readyAt = time.Time{}
 	if w != nil {
 		w.signal()
 	}

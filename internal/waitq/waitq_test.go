@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -216,13 +217,13 @@ func TestAnUncontendedWaitDoesNotAllocate(t *testing.T) {
 
 // Three arrive for each one that is served, and each can wait a second.
 func TestSheddingServesTheNewestInAnOverload(t *testing.T) {
-	median := func(shed bool) (wait time.Duration) {
+	median := func(shed bool, tenants int) (wait time.Duration) {
 		synctest.Test(t, func(t *testing.T) {
 			p, waits := &pool{Queue: waitq.Queue{Max: 1000, Shed: shed}}, make(chan time.Duration, 1000)
 			for i := range 1500 {
 				arrived := time.Now()
 				start(func() error {
-					if p.wait(t.Context(), "", waitq.Request{Deadline: in(time.Second)}) == nil {
+					if p.wait(t.Context(), "", waitq.Request{Deadline: in(time.Second), Tenant: strconv.Itoa(i % tenants)}) == nil {
 						waits <- time.Since(arrived)
 					}
 					return nil
@@ -240,8 +241,12 @@ func TestSheddingServesTheNewestInAnOverload(t *testing.T) {
 		})
 		return wait
 	}
-	if plain, shed := median(false), median(true); plain < 900*time.Millisecond || shed > 100*time.Millisecond {
-		t.Errorf("the median wait is %v in arrival order and %v with Shed", plain, shed)
+	for _, tenants := range []int{1, 4, 1500} {
+		plain := median(false, tenants)
+		shed := median(true, tenants)
+		if plain < 900*time.Millisecond || shed > 100*time.Millisecond {
+			t.Errorf("%d tenants: the median wait is %v in arrival order and %v with Shed", tenants, plain, shed)
+		}
 	}
 }
 
@@ -282,6 +287,7 @@ func TestRandomTraffic(t *testing.T) {
 			var wg sync.WaitGroup
 			for range 300 {
 				r := waitq.Request{Priority: random.IntN(3) - 1, Weight: 1 + random.IntN(units), Front: random.IntN(10) == 0}
+				r.Tenant = strconv.Itoa(random.IntN(1 + int(seed%5)))
 				patience, hold := upTo(30), upTo(6)
 				ctx, cancel := context.WithCancel(t.Context())
 				switch random.IntN(3) {
