@@ -1,6 +1,7 @@
 package seawalltest
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -18,10 +19,25 @@ type slots struct {
 // A job is one request's claim on a slot.
 type job struct {
 	req                 *Request
+	tokens              int
 	delay, gap, service time.Duration
 	start               time.Time // set before started is closed
 	started             chan struct{}
 }
+
+func (j *job) timeFor(tokens int) time.Duration {
+	return j.delay + j.gap*time.Duration(max(tokens-1, 0))
+}
+
+func (j *job) await(tokens int, wait waitFunc) error {
+	if err := wait(j.started); err != nil {
+		return err
+	}
+	return waitUntil(j.start.Add(j.timeFor(tokens)), wait)
+}
+
+// abandon does nothing: the work goes on.
+func (*job) abandon() {}
 
 // SetCapacity changes [Options].Capacity. Requests that are already queued or
 // being served are kept. It panics if n is negative.
@@ -34,27 +50,34 @@ func (s *Server) SetCapacity(n int) {
 }
 
 // enqueue claims a slot for an answer of so many tokens. It returns nil if the
-// queue is full.
+// queue is full. s.mu is held.
 func (s *Server) enqueue(c *call, r Reply, tokens int) *job {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	if s.slots.limit > 0 && len(s.slots.queue)/queuePerSlot >= s.slots.limit {
 		s.stats.Overflowed++
 		return nil
 	}
-	sigma := s.opts.Sigma
-	scale := math.Exp(sigma*s.rand.NormFloat64() - sigma*sigma/2)
+	delayScale := s.logNormal(s.opts.Sigma)
+	gapScale := delayScale
+	if s.opts.ChunkSigma > 0 {
+		gapScale = s.logNormal(s.opts.ChunkSigma)
+	}
 	j := &job{
 		req:     c.recorded,
-		delay:   time.Duration(float64(r.Delay) * scale),
-		gap:     time.Duration(float64(r.ChunkDelay) * scale),
+		tokens:  tokens,
+		delay:   time.Duration(float64(cmp.Or(r.Delay, s.opts.Delay)) * delayScale),
+		gap:     time.Duration(float64(cmp.Or(r.ChunkDelay, s.opts.ChunkDelay)) * gapScale),
 		start:   time.Now(),
 		started: make(chan struct{}),
 	}
-	j.service = j.delay + j.gap*time.Duration(max(tokens-1, 0))
+	j.service = j.timeFor(tokens)
 	s.slots.queue = append(s.slots.queue, j)
 	s.dispatch(j.start)
 	return j
+}
+
+// logNormal draws a factor whose mean is 1. s.mu is held.
+func (s *Server) logNormal(sigma float64) float64 {
+	return math.Exp(sigma*s.rand.NormFloat64() - sigma*sigma/2)
 }
 
 // dispatch fills the slots that have been free since the given time. Dating a
@@ -63,11 +86,14 @@ func (s *Server) dispatch(free time.Time) {
 	q := &s.slots
 	for len(q.queue) > 0 && (q.limit == 0 || len(q.serving) < q.limit) && s.closed.Err() == nil {
 		j := q.queue[0]
-		q.queue[0], q.queue = nil, q.queue[1:]
+		q.queue[0] = nil
+		q.queue = q.queue[1:]
 		if free.After(j.start) {
 			j.start = free
 		}
-		j.req.Started, j.req.Service = j.start, j.service
+		j.req.Started = j.start
+		j.req.Service = j.service
+		s.generated += int64(j.tokens)
 		s.stats.Busy += j.service
 		close(j.started)
 		if j.service <= 0 {

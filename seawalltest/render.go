@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -20,9 +18,34 @@ type object = map[string]any
 // out with its first chunk, and its closing with the last.
 type body struct {
 	opening string
-	chunks  []string
+	chunks  []chunk
 	closing string
 	tokens  int // sets the service time
+}
+
+type chunk struct {
+	data   string
+	tokens int // it is sent once so many of the answer's are made
+}
+
+// halved cuts a plain body in two, for a Break to come between.
+func (b body) halved() body {
+	whole := b.chunks[0]
+	middle := len(whole.data) / 2
+	b.chunks = []chunk{{whole.data[:middle], whole.tokens}, {whole.data[middle:], whole.tokens}}
+	return b
+}
+
+// verbatim is the body of a stream whose events are given, each as one token.
+func verbatim(stream string) body {
+	var b body
+	for event := range strings.SplitAfterSeq(stream, "\n\n") {
+		if event != "" {
+			b.tokens++
+			b.chunks = append(b.chunks, chunk{event, b.tokens})
+		}
+	}
+	return b
 }
 
 func encode(v any) string {
@@ -33,15 +56,14 @@ func encode(v any) string {
 	return string(data)
 }
 
-func plain(v any, tokens int) body { return body{chunks: []string{encode(v)}, tokens: tokens} }
+func plain(v any, tokens int) body { return body{chunks: []chunk{{encode(v), tokens}}, tokens: tokens} }
 
 func (s *Server) render(c *call, r Reply) body {
 	switch {
 	case r.Body != "" && c.Stream && !r.failed():
-		events := slices.DeleteFunc(strings.SplitAfter(r.Body, "\n\n"), func(e string) bool { return e == "" })
-		return body{chunks: events, tokens: len(events)}
+		return verbatim(r.Body)
 	case r.Body != "":
-		return body{chunks: []string{r.Body}}
+		return body{chunks: []chunk{{data: r.Body}}}
 	case r.failed():
 		return s.render(c, refusal(r.Status, "", fmt.Sprintf("Simulated %d %s.", r.Status, http.StatusText(r.Status))))
 	case c.endpoint == modelsPath:
@@ -49,7 +71,7 @@ func (s *Server) render(c *call, r Reply) body {
 	case c.endpoint == embedPath:
 		return embeddings(c)
 	case c.endpoint == responsesPath:
-		return response(c, compose(c, Reply{Text: r.Text}))
+		return response(c, compose(c, Reply{Text: r.Text, Tokens: r.Tokens, TokensPerChunk: r.TokensPerChunk}))
 	case c.Stream:
 		return chatStream(c, compose(c, r))
 	}
@@ -67,61 +89,10 @@ func modelList(names []string) body {
 	return plain(object{"object": "list", "data": data}, 0)
 }
 
-// An answer is what the model says, in tokens, within the request's max_tokens.
-type answer struct {
-	reasoning, text []string
-	calls           []ToolCall
-	arguments       [][]string // of each call
-	tokens          int
-	finish          string
-}
-
-func compose(c *call, r Reply) answer {
-	if r.Text == "" && r.Reasoning == "" && len(r.ToolCalls) == 0 && r.FinishReason == "" {
-		r.Text = "You said: " + c.Prompt
-	}
-	a := answer{finish: "stop"}
-	take := func(s string) []string {
-		tokens := tokenize(s)
-		if left := c.MaxTokens - a.tokens; c.MaxTokens > 0 && len(tokens) > left {
-			tokens, a.finish = tokens[:left], "length"
-		}
-		a.tokens += len(tokens)
-		return tokens
-	}
-	a.reasoning = take(r.Reasoning)
-	a.text = take(r.Text)
-	for i, tc := range r.ToolCalls {
-		if a.finish == "length" {
-			break
-		}
-		a.finish = "tool_calls"
-		tc.ID = cmp.Or(tc.ID, fmt.Sprintf("call-%s-%d", c.ID, i))
-		a.calls, a.arguments = append(a.calls, tc), append(a.arguments, take(cmp.Or(tc.Arguments, "{}")))
-	}
-	a.finish = cmp.Or(r.FinishReason, a.finish)
-	return a
-}
-
-// tokenize cuts s before each space and each Chinese character.
-func tokenize(s string) []string {
-	var tokens []string
-	start := 0
-	for i, r := range s {
-		if i > start && (r == ' ' || unicode.Is(unicode.Han, r)) {
-			tokens, start = append(tokens, s[start:i]), i
-		}
-	}
-	if start < len(s) {
-		tokens = append(tokens, s[start:])
-	}
-	return tokens
-}
-
 func (a answer) usage(c *call) object {
 	return object{
 		"prompt_tokens": c.promptTokens, "completion_tokens": a.tokens, "total_tokens": c.promptTokens + a.tokens,
-		"completion_tokens_details": object{"reasoning_tokens": len(a.reasoning)},
+		"completion_tokens_details": object{"reasoning_tokens": a.reasoningTokens},
 	}
 }
 
@@ -129,19 +100,19 @@ func envelope(c *call, kind string, choices ...object) object {
 	return object{"id": c.ID, "object": kind, "created": c.Arrived.Unix(), "model": cmp.Or(c.Model, defaultModel), "choices": choices}
 }
 
-func toolCall(tc ToolCall, arguments string) object {
-	return object{"id": tc.ID, "type": "function", "function": object{"name": tc.Name, "arguments": arguments}}
+func toolCall(tc answerCall, arguments string) object {
+	return object{"id": tc.id, "type": "function", "function": object{"name": tc.name, "arguments": arguments}}
 }
 
 func chat(c *call, a answer) body {
-	message := object{"role": "assistant", "content": strings.Join(a.text, "")}
+	message := object{"role": "assistant", "content": a.text.String()}
 	if len(a.reasoning) > 0 {
-		message["reasoning_content"] = strings.Join(a.reasoning, "")
+		message["reasoning_content"] = a.reasoning.String()
 	}
 	if len(a.calls) > 0 {
 		var calls []object
-		for i, tc := range a.calls {
-			calls = append(calls, toolCall(tc, strings.Join(a.arguments[i], "")))
+		for _, tc := range a.calls {
+			calls = append(calls, toolCall(tc, tc.arguments.String()))
 		}
 		message["tool_calls"] = calls
 	}
@@ -156,24 +127,28 @@ func chatStream(c *call, a answer) body {
 		return "data: " + encode(envelope(c, kind, object{"index": 0, "delta": delta, "finish_reason": finish})) + "\n\n"
 	}
 	b := body{opening: event(object{"role": "assistant", "content": ""}, nil), closing: event(object{}, a.finish), tokens: a.tokens}
-	for _, token := range a.reasoning {
-		b.chunks = append(b.chunks, event(object{"reasoning_content": token}, nil))
+	for _, p := range a.reasoning {
+		b.chunks = append(b.chunks, chunk{event(object{"reasoning_content": p.text}, nil), p.tokens})
 	}
-	for _, token := range a.text {
-		b.chunks = append(b.chunks, event(object{"content": token}, nil))
+	var data string
+	for i, p := range a.text {
+		if i == 0 || p.text != a.text[i-1].text { // filler is encoded once
+			data = event(object{"content": p.text}, nil)
+		}
+		b.chunks = append(b.chunks, chunk{data, p.tokens})
 	}
 	for i, tc := range a.calls {
-		for n, token := range a.arguments[i] {
-			delta := object{"function": object{"arguments": token}}
+		for n, p := range tc.arguments {
+			delta := object{"function": object{"arguments": p.text}}
 			if n == 0 {
-				delta = toolCall(tc, token)
+				delta = toolCall(tc, p.text)
 			}
 			delta["index"] = i
-			b.chunks = append(b.chunks, event(object{"tool_calls": []object{delta}}, nil))
+			b.chunks = append(b.chunks, chunk{event(object{"tool_calls": []object{delta}}, nil), p.tokens})
 		}
 	}
 	if len(b.chunks) == 0 {
-		b.chunks = []string{""} // an empty answer takes its Delay too
+		b.chunks = []chunk{{}} // an empty answer takes its Delay too
 	}
 	if c.includeUsage {
 		last := envelope(c, kind)
@@ -200,9 +175,9 @@ func response(c *call, a answer) body {
 	item, status := "msg-"+c.ID, "completed"
 	if c.Stream {
 		b = body{opening: event("response.created", object{"response": v}), tokens: a.tokens}
-		for _, token := range a.text {
-			b.chunks = append(b.chunks, event("response.output_text.delta",
-				object{"item_id": item, "output_index": 0, "content_index": 0, "delta": token}))
+		for _, p := range a.text {
+			b.chunks = append(b.chunks, chunk{event("response.output_text.delta",
+				object{"item_id": item, "output_index": 0, "content_index": 0, "delta": p.text}), p.tokens})
 		}
 	}
 	if a.finish == "length" {
@@ -211,7 +186,7 @@ func response(c *call, a answer) body {
 	v["status"] = status
 	v["output"] = []object{{
 		"id": item, "type": "message", "role": "assistant", "status": status,
-		"content": []object{{"type": "output_text", "text": strings.Join(a.text, ""), "annotations": []object{}}},
+		"content": []object{{"type": "output_text", "text": a.text.String(), "annotations": []object{}}},
 	}}
 	v["usage"] = object{"input_tokens": c.promptTokens, "output_tokens": a.tokens, "total_tokens": c.promptTokens + a.tokens}
 	if !c.Stream {

@@ -1,6 +1,7 @@
 package seawalltest
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"time"
@@ -15,6 +16,14 @@ type Reply struct {
 	// The Responses endpoint sends only Text.
 	Text, Reasoning string
 	ToolCalls       []ToolCall
+
+	// Tokens adds so many tokens of filler to Text. It is the cheap way to make a
+	// long answer.
+	Tokens int
+
+	// TokensPerChunk, if above 1, has a stream send that many tokens in each chunk
+	// after its first. The answer takes as long, and a load test much less CPU.
+	TokensPerChunk int
 
 	// FinishReason is by default "stop", "tool_calls" or "length", as fits.
 	FinishReason string
@@ -72,6 +81,19 @@ type Fault struct {
 	RetryAfter time.Duration
 	KeepAlive  time.Duration
 	Break      Break
+
+	// Delay and ChunkDelay, if set, make an answer slow. Delay also holds back an error.
+	Delay, ChunkDelay time.Duration
+}
+
+func (f Fault) spoil(r Reply) Reply {
+	r.Status = f.Status
+	r.RetryAfter = f.RetryAfter
+	r.KeepAlive = f.KeepAlive
+	r.Break = f.Break
+	r.Delay = cmp.Or(f.Delay, r.Delay)
+	r.ChunkDelay = cmp.Or(f.ChunkDelay, r.ChunkDelay)
+	return r
 }
 
 // SetFaults replaces the faults for requests that arrive from now on; with no

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,9 @@ import (
 
 // maxBody is above what any provider takes in one request.
 const maxBody = 128 << 20
+
+// maxTokens is the largest max_tokens that a request may have.
+const maxTokens = 1 << 30
 
 // A Request is what the provider received.
 type Request struct {
@@ -96,14 +100,13 @@ func (c *call) parse() error {
 	c.Model, c.Stream, c.includeUsage = body.Model, body.Stream && c.endpoint != embedPath, body.StreamOptions.IncludeUsage
 	c.MaxTokens = cmp.Or(body.MaxTokens, body.MaxCompletionTokens, body.MaxOutputTokens)
 	c.dimensions, c.base64 = cmp.Or(body.Dimensions, defaultDimensions), body.EncodingFormat == "base64"
-	if c.MaxTokens < 0 || c.MaxTokens > 1<<30 {
+	if c.MaxTokens < 0 || c.MaxTokens > maxTokens {
 		return errors.New("max_tokens is out of range")
 	}
 	if c.dimensions < 0 || c.dimensions > maxDimensions {
 		return fmt.Errorf("dimensions must be between 1 and %d", maxDimensions)
 	}
 
-	size := 0
 	switch c.endpoint {
 	case chatPath:
 		c.Messages = messages(body.Messages)
@@ -116,20 +119,30 @@ func (c *call) parse() error {
 				return errors.New("input must be a string or a list of strings")
 			}
 			c.Input = append(c.Input, text)
-			size += len(text)
 		}
 	}
 	if len(c.Messages)+len(c.Input) == 0 {
 		return errors.New("there are no messages and no input")
 	}
 	for _, m := range c.Messages {
-		size += len(m.Content)
 		if m.Role == "user" {
 			c.Prompt = m.Content
 		}
 	}
-	c.promptTokens = (size + 3) / 4
 	return nil
+}
+
+// countTokens sets the size of the prompt. count may be nil.
+func (c *call) countTokens(count func(string) int) {
+	texts := slices.Clone(c.Input)
+	for _, m := range c.Messages {
+		texts = append(texts, m.Content)
+	}
+	text := strings.Join(texts, "")
+	c.promptTokens = (len(text) + 3) / 4
+	if count != nil {
+		c.promptTokens = max(count(text), 0)
+	}
 }
 
 // list reads a field that holds either one item or a list of them.

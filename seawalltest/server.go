@@ -45,6 +45,18 @@ type Options struct {
 	// realistic spread. By default they are exact.
 	Sigma float64
 
+	// ChunkSigma, if set, gives ChunkDelay a spread of its own, drawn once for
+	// each request, and leaves Sigma to Delay.
+	ChunkSigma float64
+
+	// Batcher, if set, times the answers in place of the delays, the sigmas and
+	// Capacity.
+	Batcher *Batcher
+
+	// CountTokens gives the size of a prompt's text, for usage and the Quota. It
+	// is called concurrently. By default a token is four bytes.
+	CountTokens func(text string) int
+
 	// Capacity is the number of requests served at once; zero is unlimited.
 	// Twenty times as many wait in order of arrival, and the rest get a 503.
 	// As at a real provider, a request takes up its whole service time even
@@ -76,14 +88,17 @@ type Server struct {
 	shut     context.CancelFunc
 	running  sync.WaitGroup
 
-	mu      sync.Mutex
-	rand    *rand.Rand
-	script  []Reply
-	faults  []Fault
-	slots   slots
-	windows map[string]*window // by model
-	record  []*Request
-	stats   Stats
+	mu     sync.Mutex
+	rand   *rand.Rand
+	script []Reply
+	faults []Fault
+	slots  slots
+	batch  *batch                 // nil without Options.Batcher
+	quotas map[string][]allowance // by model
+	record []*Request
+	stats  Stats
+
+	generated int64
 }
 
 // Stats are a Server's counters.
@@ -96,7 +111,8 @@ type Stats struct {
 	Overflowed             int           // refused because the queue was full
 	Tokens                 int64         // charged against the Quota
 	Connections            int           // accepted by the listener
-	Busy                   time.Duration // service time of all requests that got a slot
+	Busy                   time.Duration // service time of all requests that got a slot, or of a Batcher's steps
+	Preempted              int           // times that a Batcher took a request out of its cache
 }
 
 // NewServer starts a provider on a loopback port. The caller must Close it.
@@ -119,8 +135,8 @@ func NewServer(o Options) *Server {
 // and Close it inside the synctest bubble. It panics if an option is out of range.
 func NewInMemory(o Options) *Server {
 	require(o.Delay >= 0 && o.ChunkDelay >= 0, "Options.Delay and ChunkDelay must not be negative")
-	require(o.Sigma >= 0, "Options.Sigma must not be negative")
-	require(o.Quota.Requests >= 0 && o.Quota.Tokens >= 0 && o.Quota.Window >= 0, "Options.Quota must not be negative")
+	require(o.Sigma >= 0 && o.ChunkSigma >= 0, "Options.Sigma and ChunkSigma must not be negative")
+	o.Quota.check()
 	require(o.Keep >= -1, "Options.Keep must be -1 or more")
 	o.Keep = cmp.Or(o.Keep, 1000)
 	o.Quota.Window = cmp.Or(o.Quota.Window, time.Minute)
@@ -128,13 +144,17 @@ func NewInMemory(o Options) *Server {
 	s := &Server{
 		// Nothing can listen on port 0, so a client that was not given the
 		// transport fails without leaving the machine.
-		URL:     "http://127.0.0.1:0/v1",
-		opts:    o,
-		rand:    rand.New(rand.NewPCG(o.Seed, 0)),
-		windows: map[string]*window{},
-		slots:   slots{serving: map[*job]*time.Timer{}},
+		URL:    "http://127.0.0.1:0/v1",
+		opts:   o,
+		rand:   rand.New(rand.NewPCG(o.Seed, 0)),
+		quotas: map[string][]allowance{},
+		slots:  slots{serving: map[*job]*time.Timer{}},
 	}
 	s.closed, s.shut = context.WithCancel(context.Background())
+	if o.Batcher != nil {
+		o.Batcher.check()
+		s.batch = &batch{Batcher: *o.Batcher, server: s}
+	}
 	s.SetCapacity(o.Capacity)
 	s.SetFaults(o.Faults...)
 	return s
@@ -172,7 +192,18 @@ func (s *Server) Stats() Stats {
 	defer s.mu.Unlock()
 	stats := s.stats
 	stats.Queued = len(s.slots.queue)
+	if s.batch != nil {
+		stats.Queued = len(s.batch.waiting)
+	}
 	return stats
+}
+
+// Generated returns how many tokens of answers the model has made, whether or
+// not a client read them.
+func (s *Server) Generated() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.generated
 }
 
 // Close breaks off every request, refuses new ones and waits for the server's
@@ -181,6 +212,9 @@ func (s *Server) Close() {
 	s.mu.Lock()
 	s.shut()
 	s.slots.stop()
+	if s.batch != nil {
+		s.batch.stop()
+	}
 	s.mu.Unlock()
 	if s.listener != nil {
 		_ = s.listener.Close() // nothing is left to do about a port that will not close
