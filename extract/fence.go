@@ -1,0 +1,35 @@
+package extract
+
+import (
+	"encoding/json"
+	"strings"
+)
+
+const fence = "```"
+
+// unfence returns the JSON in the only Markdown code block of text, or else text.
+// Of two blocks either could be the answer, so neither is taken.
+func unfence(text string) string {
+	_, block, found := strings.Cut(text, fence)
+	if !found || json.Valid([]byte(text)) {
+		return text
+	}
+	block = strings.TrimLeft(block, "`")
+	if len(block) >= len("json") && strings.EqualFold(block[:len("json")], "json") {
+		block = strings.TrimLeft(block[len("json"):], "c") // or jsonc
+	}
+
+	// The decoder finds the end, since a string in the value may hold a fence.
+	d := json.NewDecoder(strings.NewReader(block))
+	var value json.RawMessage
+	if d.Decode(&value) != nil {
+		inside, _, _ := strings.Cut(block, fence)
+		return inside // so that the fault named is the JSON's own
+	}
+	rest := strings.TrimSpace(block[d.InputOffset():])
+	closed := rest == "" || strings.HasPrefix(rest, fence)
+	if !closed || strings.Contains(strings.TrimLeft(rest, "`"), fence) {
+		return text
+	}
+	return string(value)
+}
