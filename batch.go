@@ -107,15 +107,24 @@ func (o BatchOptions) resolve(c Chatter) (batch.Options, error) {
 	if o.MaxPause < 0 && o.MaxPause != Off {
 		return batch.Options{}, fmt.Errorf("BatchOptions.MaxPause is %v; use a positive value, zero for the default, or Off", o.MaxPause)
 	}
-	workers := 50
-	if client, ok := c.(*Client); ok && client.cfg.concurrency.Limit != Off {
-		workers = client.cfg.concurrency.most()
-	}
 	return batch.Options{
-		Workers:  cmp.Or(o.Workers, workers),
+		Workers:  cmp.Or(o.Workers, defaultWorkers(c)),
 		Ordered:  o.Ordered,
-		MaxPause: cmp.Or(o.MaxPause, 10*time.Minute),
+		MaxPause: cmp.Or(o.MaxPause, batch.DefaultMaxPause),
 		OnPause:  o.OnPause,
 		Errors:   batchErrors{},
 	}, nil
+}
+
+func defaultWorkers(chatter any) int {
+	if client, ok := chatter.(*Client); ok && client.cfg.concurrency.Limit != Off {
+		return client.cfg.concurrency.most()
+	}
+	return 50
+}
+
+// The jobs of package batchfile and of the command use package batch directly.
+func init() {
+	batch.Client.Errors = batchErrors{}
+	batch.Client.Workers = defaultWorkers
 }

@@ -10,8 +10,6 @@ import (
 	"github.com/seawall-go/seawall/internal/batch"
 )
 
-func init() { batch.ClientErrors = batchErrors{} }
-
 // batchErrors tells the batch scheduler what this package's errors mean.
 type batchErrors struct{}
 

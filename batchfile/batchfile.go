@@ -10,7 +10,8 @@
 //
 // The output is in OpenAI's Batch format, and is also the checkpoint: to resume,
 // call [Run] again. Each answer is written as it arrives and synced within a
-// second. docs/batches.md describes both formats.
+// second. docs/batches.md describes both formats. For spreadsheets, templates and
+// embeddings, use the seawall command.
 package batchfile
 
 import (
@@ -21,17 +22,19 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/checkpoint"
+	"github.com/seawall-go/seawall/internal/job"
 )
 
 // The reasons for which [Run] refuses to start, for [errors.Is].
 var (
 	// ErrInput means that the input cannot be read, or has faulty lines.
-	ErrInput = errors.New("cannot use the input")
+	ErrInput = job.ErrInput
 	// ErrOutput means that the output or its errors file cannot be written, or
 	// holds something other than this job's results.
-	ErrOutput = errors.New("cannot use the output")
+	ErrOutput = job.ErrOutput
 	// ErrLocked means that another run is writing the output.
-	ErrLocked = errors.New("another run is writing the output")
+	ErrLocked = checkpoint.ErrLocked
 )
 
 // Options configure [Run].
@@ -62,6 +65,11 @@ type Options struct {
 	// is a terminal or else a line every ten seconds and at each pause. Writes do
 	// not overlap, and their errors are ignored.
 	Progress io.Writer
+
+	// KeepDegraded keeps the answers that a fallback chain's later steps give, such
+	// as a second key or provider. A kept answer is never asked again, so leave canned
+	// replies out of such a chain.
+	KeepDegraded bool
 }
 
 func (o *Options) check() error {
@@ -87,7 +95,11 @@ type Summary struct {
 	Failed int
 	// Truncated counts this run's answers that a token limit cut short. They are Done.
 	Truncated int
-	// The tokens of this run's answers, as far as the provider reported them.
+	// Refused, Filtered and OffSchema count this run's replies that are a refusal,
+	// that moderation stopped, or that do not fit their row's response_format. They
+	// are Done too. A reply is counted once, and not as Truncated as well.
+	Refused, Filtered, OffSchema int
+	// The tokens of this run's replies, as far as the provider reported them.
 	PromptTokens, CompletionTokens int64
 	Elapsed                        time.Duration
 	// ErrorsPath is the output's path with ".errors" before its extension. When Run
@@ -96,24 +108,13 @@ type Summary struct {
 }
 
 // String returns a few lines for a person to read.
-func (s Summary) String() string {
-	text := fmt.Sprintf("%d of %d rows done (%d in this run), %d failed, %d left; %d prompt and %d completion tokens in %v.",
-		s.Done, s.Rows, s.Done-s.Resumed, s.Failed, s.left(), s.PromptTokens, s.CompletionTokens, s.Elapsed.Round(100*time.Millisecond))
-	if s.Truncated > 0 {
-		text += fmt.Sprintf("\nAnswers cut short by a token limit: %d. Their finish_reason is \"length\".", s.Truncated)
-	}
-	if s.Failed > 0 {
-		text += fmt.Sprintf("\nThe failures are in %s; the next run tries them again.", s.ErrorsPath)
-	}
-	return text
-}
-
-func (s Summary) left() int { return s.Rows - s.Done - s.Failed }
+func (s Summary) String() string { return job.Summary(s).String() }
 
 // Run sends c each row of the file in that the file out does not answer yet, and
 // appends the answers to out. Rows that fail go to an errors file instead and are
-// no error of Run's: see Summary.Failed. A degraded answer is not kept, and counts
-// as the failure that led to it, so a fallback does not hide an outage.
+// no error of Run's: see Summary.Failed. A row whose answer is empty, or only
+// reasoning, fails. Unless Options.KeepDegraded is set, a degraded answer is not kept,
+// and counts as the failure that led to it, so a fallback does not hide an outage.
 //
 // It first checks all of both files. If it refuses them, with [ErrInput],
 // [ErrOutput] or [ErrLocked], it has sent nothing and overwritten nothing.
@@ -126,10 +127,10 @@ func Run(ctx context.Context, c seawall.Chatter, in, out string, o Options) (Sum
 	if err := o.check(); err != nil {
 		return Summary{}, fmt.Errorf("batchfile: %w", err)
 	}
-	j := &job{Options: o, chatter: undegraded(c), meter: newMeter(o.Progress, c, errorsPath(out))}
-	err := j.run(ctx, in, out)
+	summary, err := run(ctx, c, in, out, &o)
+	summary.ErrorsPath = checkpoint.ErrorsPath(out)
 	if err != nil {
 		err = fmt.Errorf("batchfile: %w", err)
 	}
-	return j.meter.summary(), err
+	return Summary(summary), err
 }

@@ -39,6 +39,9 @@ type Result[Req, Resp any] struct {
 	Err      error
 }
 
+// DefaultMaxPause is the MaxPause of callers in Go who give none.
+const DefaultMaxPause = 10 * time.Minute
+
 // heldPerWorker bounds the requests that are in flight, waiting to be run again
 // or waiting for their turn in the order.
 const heldPerWorker = 16

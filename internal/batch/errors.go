@@ -16,10 +16,14 @@ type Errors interface {
 	Stopped(cause error) error
 }
 
-// ClientErrors is the Errors for the calls of a seawall client. The root package
-// sets it when it is initialized: this package cannot import the root, and the
-// root should not export it.
-var ClientErrors Errors
+// Client is what batches need to know about a seawall client. The root package sets
+// it when it is initialized: this package cannot import the root, and the root
+// should not export it.
+var Client struct {
+	Errors Errors
+	// Workers returns the default number of workers for a seawall.Chatter.
+	Workers func(chatter any) int
+}
 
 // Scope says how many requests would meet an error that no retry mends. A greater
 // value is a wider scope.

@@ -211,6 +211,8 @@ func (s *scheduler[Req, Resp]) settle(r *row[Req, Resp]) {
 		// The row is not marked as stopped, which would invite another run of it.
 		if class.Scope == AllRequests {
 			s.stop(r.Err)
+		} else {
+			s.providerReplied()
 		}
 	case class.Scope == AllRequests:
 		s.stop(r.Err)

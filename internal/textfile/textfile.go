@@ -1,6 +1,7 @@
 // Package textfile reads the text files that users bring: UTF-8, or UTF-16 with
-// a byte-order mark, with any system's line endings. Anything else is refused
-// with the line, the cause and the remedy; no byte is ever replaced.
+// a byte-order mark, or an encoding that the user names, with any system's line
+// endings. Anything else is refused with the line, the cause and the remedy; no
+// byte is ever replaced.
 package textfile
 
 import (
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -75,20 +77,33 @@ func Lines(path string, limit int) iter.Seq2[Line, error] {
 
 // Scan is [Lines] for a file that is already open. The path is for errors.
 func Scan(path string, r io.Reader, limit int) iter.Seq2[Line, error] {
+	return scan(path, r, nil, limit)
+}
+
+// decode returns r as UTF-8. A byte-order mark overrides enc, and nil means UTF-8.
+// converted says that damage shows as U+FFFD, and not as invalid UTF-8.
+func decode(r io.Reader, enc encoding.Encoding) (text io.Reader, converted bool) {
+	raw := bufio.NewReaderSize(r, 64<<10)
+	mark, _ := raw.Peek(2)
+	utf16 := string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff"
+	if enc == nil {
+		return transform.NewReader(raw, unicode.BOMOverride(transform.Nop)), utf16
+	}
+	return transform.NewReader(raw, unicode.BOMOverride(enc.NewDecoder())), true
+}
+
+func scan(path string, r io.Reader, enc encoding.Encoding, limit int) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		src := &errorKeeper{r: r}
-		raw := bufio.NewReaderSize(src, 64<<10)
-		mark, _ := raw.Peek(2)
-		utf16 := string(mark) == "\xff\xfe" || string(mark) == "\xfe\xff"
-
-		lines := bufio.NewScanner(transform.NewReader(raw, unicode.BOMOverride(transform.Nop)))
+		decoded, converted := decode(src, enc)
+		lines := bufio.NewScanner(decoded)
 		lines.Buffer(nil, limit+len("\r\n"))
 		lines.Split(splitLines())
 		n := 1
 		for ; lines.Scan() && src.err == nil; n++ {
 			// Files joined with cat keep their marks.
 			text := bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))
-			if err := check(text, utf16, limit); err != nil {
+			if err := checkText(text, converted, limit); err != nil {
 				yield(Line{}, &Error{path, n, err})
 				return
 			}
@@ -120,7 +135,7 @@ func (k *errorKeeper) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func check(text []byte, utf16 bool, limit int) error {
+func checkText(text []byte, converted bool, limit int) error {
 	switch {
 	case len(text) > limit:
 		return tooLong("line", limit)
@@ -130,9 +145,10 @@ func check(text []byte, utf16 bool, limit int) error {
 	case !utf8.Valid(text):
 		return fmt.Errorf("%w: it is damaged or in another encoding, such as GBK or Windows-1252; "+
 			"save the file as UTF-8, or convert it with iconv -f ENCODING -t UTF-8", ErrEncoding)
-	case utf16 && bytes.Contains(text, []byte("\ufffd")):
-		// The UTF-16 decoder reports damage in no other way.
-		return fmt.Errorf("%w: it is UTF-16 with a damaged character; check this line and save the file as UTF-8", ErrEncoding)
+	case converted && bytes.Contains(text, []byte("\ufffd")):
+		// Decoders report damage in no other way.
+		return fmt.Errorf("%w: it is UTF-16, or the encoding that was named, with a damaged character; "+
+			"check the encoding and this line, or save the file as UTF-8", ErrEncoding)
 	}
 	return nil
 }

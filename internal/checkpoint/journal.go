@@ -1,4 +1,4 @@
-package batchfile
+package checkpoint
 
 import (
 	"fmt"
@@ -95,7 +95,8 @@ func (j *journal) intact() error {
 	if err != nil {
 		return err
 	}
-	if named, err := os.Stat(j.file.Name()); err != nil || !os.SameFile(held, named) || held.Size() != j.size {
+	named, err := os.Stat(j.file.Name())
+	if err != nil || !os.SameFile(held, named) || held.Size() != j.size {
 		return fmt.Errorf("%s was moved, deleted or changed during the run; put it back, and then resume", j.file.Name())
 	}
 	return nil

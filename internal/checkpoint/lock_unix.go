@@ -1,6 +1,6 @@
 //go:build unix && !aix
 
-package batchfile
+package checkpoint
 
 import (
 	"errors"

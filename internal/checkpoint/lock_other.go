@@ -1,6 +1,6 @@
 //go:build (!unix && !windows) || aix
 
-package batchfile
+package checkpoint
 
 import (
 	"errors"

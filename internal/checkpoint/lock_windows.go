@@ -1,4 +1,4 @@
-package batchfile
+package checkpoint
 
 import (
 	"errors"
