@@ -6,7 +6,8 @@ import (
 	"io"
 	"iter"
 
-	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/wire"
+	"github.com/seawall-go/seawall/internal/wire/chat"
 )
 
 // Chatter answers chat requests. [*Client] is one, and so is everything in
@@ -91,6 +92,9 @@ type Usage struct {
 	// CachedTokens is a part of PromptTokens, and ReasoningTokens a part of
 	// CompletionTokens.
 	CachedTokens, ReasoningTokens int
+	// CacheWriteTokens is the part of PromptTokens that was written to the prompt
+	// cache, which some providers charge more for.
+	CacheWriteTokens int
 }
 
 // Meta says how an answer or an error came about.
@@ -131,7 +135,7 @@ func (c *Client) beginChat(ctx context.Context, req *ChatRequest, stream bool, a
 	return c.begin(ctx, job{
 		info:    CallInfo{Operation: "chat", Model: req.Model, Stream: stream, Request: req},
 		options: req.Options,
-		cost:    c.cfg.chatCost(req),
+		cost:    wire.Estimator(c.cfg.estimate).Request(req.neutral()).Cost(),
 		accept:  accept,
 	})
 }
@@ -146,7 +150,13 @@ func modelName(field string, extra map[string]any) string {
 
 func (k *call) setChatBody(includeUsage bool) error {
 	cfg := k.client.cfg
-	body, err := k.info.Request.encode(cfg.origin, k.info.Stream, includeUsage)
+	r := k.info.Request.neutral()
+	r.Stream = k.info.Stream
+	to := wire.Target{Origin: cfg.origin, Model: k.info.Model, Quirks: wire.KnownQuirks(cfg.chatURL.Hostname())}
+	if !includeUsage {
+		to.Quirks |= wire.NoStreamOptions
+	}
+	body, err := chat.Protocol{}.Encode(r, to)
 	if err != nil {
 		return badRequest("%w", err)
 	}
@@ -161,26 +171,13 @@ func (a *attempt) acceptCompletion(r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	resp, err := newChatResponse(body, a.call.client.cfg.origin)
+	reply, err := chat.Protocol{}.Decode(body, wire.Target{Origin: a.call.client.cfg.origin})
 	if err != nil {
 		return err
 	}
+	resp := newChatResponse(reply, body)
 	a.result, a.usage = resp, resp.Usage
 	return nil
-}
-
-func newChatResponse(body []byte, origin string) (*ChatResponse, error) {
-	r, err := dialect.ParseCompletion(body)
-	if err != nil {
-		return nil, err
-	}
-	resp := &ChatResponse{ID: r.ID, Model: r.Model, Usage: Usage(r.Usage), Raw: body, Choices: make([]Choice, len(r.Choices))}
-	for i, d := range r.Choices {
-		var b choiceBuilder
-		b.addTools(newChunk(d, origin))
-		resp.Choices[i] = b.choice(d.Text, d.Reasoning, d.Refusal)
-	}
-	return resp, nil
 }
 
 // ChatFunc makes a [Chatter] of a function, for tests and custom fallbacks.

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/wire"
 )
 
 // Chunk is a piece of a streamed answer. The caller owns it.
@@ -22,8 +22,12 @@ type Chunk struct {
 	// Reset says to drop everything so far: the answer starts again. It comes in
 	// a chunk of its own, and only with CallOptions.Restart.
 	Reset bool
+	// Raw is the provider's event, for fields that have no name here, such as
+	// citations and logprobs. An event that has only such fields gives a chunk with
+	// only Raw. It is nil for a chunk that no one event made.
+	Raw []byte
 
-	echo echo
+	private *wire.Private
 }
 
 // ToolCallDelta extends a tool call. Whatever the provider sent, Index counts
@@ -33,15 +37,22 @@ type ToolCallDelta struct {
 	ID, Name, Arguments string
 }
 
-func newChunk(d dialect.Delta, origin string) Chunk {
-	c := Chunk{Index: d.Index, Text: d.Text, Reasoning: d.Reasoning, Refusal: d.Refusal, FinishReason: d.FinishReason}
-	for _, t := range d.ToolCalls {
-		c.ToolCalls = append(c.ToolCalls, ToolCallDelta(t))
+func newChunk(d wire.Delta) Chunk {
+	return Chunk{
+		Index: d.Index, Text: d.Text, Reasoning: d.Reasoning, Refusal: d.Refusal, FinishReason: d.FinishReason,
+		ToolCalls: convert(d.ToolCalls, func(t wire.ToolDelta) ToolCallDelta { return ToolCallDelta(t) }),
+		Raw:       d.Raw, private: d.Private,
 	}
-	if d.Echo != nil {
-		c.echo = echo{d.Echo, origin}
+}
+
+func newChatResponse(r wire.Reply, raw []byte) *ChatResponse {
+	resp := &ChatResponse{ID: r.ID, Model: r.Model, Usage: Usage(r.Usage), Raw: raw, Choices: make([]Choice, len(r.Choices))}
+	for i, d := range r.Choices {
+		var b choiceBuilder
+		b.addTools(newChunk(d))
+		resp.Choices[i] = b.choice(d.Text, d.Reasoning, d.Refusal)
 	}
-	return c
+	return resp
 }
 
 // chunks returns r as a stream would have delivered it.
@@ -54,7 +65,7 @@ func (r *ChatResponse) chunks() []Chunk {
 		m := choice.Message
 		out[i] = Chunk{
 			Index: i, Text: m.Content, Reasoning: m.Reasoning, Refusal: m.Refusal,
-			FinishReason: choice.FinishReason, ID: r.ID, Model: r.Model, echo: m.echo,
+			FinishReason: choice.FinishReason, ID: r.ID, Model: r.Model, private: m.private,
 		}
 		for j, t := range m.ToolCalls {
 			out[i].ToolCalls = append(out[i].ToolCalls, ToolCallDelta{j, t.ID, t.Name, t.Arguments})
@@ -91,7 +102,7 @@ func (a *Accumulator) Add(c Chunk) {
 	if c.Meta != nil {
 		a.head.Meta = *c.Meta
 	}
-	if c.Text == "" && c.Reasoning == "" && c.Refusal == "" && c.FinishReason == "" && len(c.ToolCalls) == 0 && c.echo.Echo == nil {
+	if c.Text == "" && c.Reasoning == "" && c.Refusal == "" && c.FinishReason == "" && len(c.ToolCalls) == 0 && c.private == nil {
 		return // it belongs to no choice
 	}
 	b := builderAt(&a.choices, c.Index)
@@ -116,7 +127,7 @@ type choiceBuilder struct {
 	text, reasoning, refusal []byte
 	finish                   string
 	calls                    map[int]*toolCallBuilder
-	echo                     echo
+	private                  *wire.Private
 }
 
 type toolCallBuilder struct {
@@ -141,8 +152,8 @@ func (b *choiceBuilder) addTools(c Chunk) {
 	if c.FinishReason != "" {
 		b.finish = c.FinishReason
 	}
-	if c.echo.Echo != nil {
-		b.echo = c.echo
+	if c.private != nil {
+		b.private = c.private
 	}
 	for _, d := range c.ToolCalls {
 		t := builderAt(&b.calls, d.Index)
@@ -153,7 +164,7 @@ func (b *choiceBuilder) addTools(c Chunk) {
 }
 
 func (b *choiceBuilder) choice(text, reasoning, refusal string) Choice {
-	m := Message{Role: "assistant", Content: text, Reasoning: reasoning, Refusal: refusal, echo: b.echo}
+	m := Message{Role: "assistant", Content: text, Reasoning: reasoning, Refusal: refusal, private: b.private}
 	if len(b.calls) > 0 {
 		for _, i := range slices.Sorted(maps.Keys(b.calls)) {
 			t := b.calls[i]

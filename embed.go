@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/wire"
 )
 
 const (
@@ -89,7 +89,7 @@ func (c *Client) Embed(ctx context.Context, req EmbedRequest) (*EmbedResponse, e
 type embedBatch struct {
 	input []string
 	cost  int
-	reply *dialect.Embeddings
+	reply *wire.Embeddings
 	meta  Meta
 }
 
@@ -99,7 +99,7 @@ func (c *Client) embedBatches(req *EmbedRequest) (batches []embedBatch) {
 	tokens := min(maxEmbedTokens, c.quotaFor(req.Model).tokenLimit())
 	start, cost := 0, 0
 	for i, text := range req.Input {
-		n := c.cfg.textCost(text)
+		n := wire.Estimator(c.cfg.estimate).Text(text)
 		if i > start && (i-start == size || cost+n > tokens) {
 			batches = append(batches, embedBatch{input: req.Input[start:i], cost: cost})
 			start, cost = i, 0
@@ -113,33 +113,22 @@ func (c *Client) embedBatches(req *EmbedRequest) (batches []embedBatch) {
 }
 
 func (c *Client) embed(ctx context.Context, req *EmbedRequest, b *embedBatch) error {
-	body := map[string]any{"encoding_format": "float"}
-	if req.Model != "" {
-		body["model"] = req.Model
+	r := wire.EmbedRequest{Input: b.input, Dimensions: req.Dimensions, Extra: req.Extra}
+	body, err := r.Encode(wire.Target{Model: req.Model})
+	if err != nil {
+		return &Error{Err: badRequest("%w", err)}
 	}
-	if req.Dimensions != 0 {
-		body["dimensions"] = req.Dimensions
-	}
-	maps.Copy(body, req.Extra)
-	body["input"] = b.input
-	e := encoder{buf: []byte("{")}
-	e.extra(body)
-	if e.close("}"); e.err != nil {
-		return &Error{Err: badRequest("%w", e.err)}
-	}
-
-	var err error
 	b.reply, b.meta, err = fetch(ctx, c, job{
 		info:    CallInfo{Operation: "embeddings", Model: req.Model},
 		options: req.Options,
-		request: c.cfg.request(c.cfg.embedURL, e.buf),
+		request: c.cfg.request(c.cfg.embedURL, body),
 		cost:    b.cost,
-	}, func(a *attempt, body []byte) (*dialect.Embeddings, error) {
-		r, err := dialect.ParseEmbeddings(body, len(b.input))
+	}, func(a *attempt, body []byte) (*wire.Embeddings, error) {
+		reply, err := r.Decode(body)
 		if err == nil {
-			a.usage = Usage(r.Usage)
+			a.usage = Usage(reply.Usage)
 		}
-		return r, err
+		return reply, err
 	})
 	return err
 }

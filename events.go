@@ -9,6 +9,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/dialect"
 	"github.com/seawall-go/seawall/internal/sse"
+	"github.com/seawall-go/seawall/internal/wire"
 )
 
 // drainTime is how long the end of a body is awaited after its last event. A body
@@ -20,13 +21,14 @@ type events struct {
 	attempt *attempt
 	src     *bufio.Reader
 	frames  *sse.Reader
-	stream  dialect.Stream
-	ended   bool // the answer is whole
-	cut     bool // but its body broke off after that
+	stream  wire.Stream
+	deltas  []wire.Delta // what the latest next produced
+	ended   bool         // the answer is whole
+	cut     bool         // but its body broke off after that
 }
 
 // newEvents reads a's reply from r, which is a or a recorder over it.
-func newEvents(a *attempt, r io.Reader, stream dialect.Stream) *events {
+func newEvents(a *attempt, r io.Reader, stream wire.Stream) *events {
 	src := bufio.NewReader(r)
 	return &events{attempt: a, src: src, frames: sse.NewReader(src, a.call.client.cfg.maxReply), stream: stream}
 }
@@ -75,6 +77,7 @@ func (e *events) next() error {
 			return e.end(nil)
 		case output:
 			a.watchdog.rest()
+			e.deltas = e.stream.Take()
 			return nil
 		}
 	}
@@ -90,6 +93,7 @@ func (e *events) end(reason error) error {
 		}
 		return reason
 	}
+	e.deltas = e.stream.Take()
 	e.ended, e.cut = true, !clean
 	if reason == nil {
 		e.attempt.watchdog.rest()

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/wire"
+	"github.com/seawall-go/seawall/internal/wire/chat"
 )
 
 // Model is a model that the provider offers.
@@ -19,14 +21,14 @@ type Model struct{ ID, OwnedBy string }
 
 // Models lists the provider's models. Errors are of type [*Error].
 func (c *Client) Models(ctx context.Context) ([]Model, error) {
-	list, _, err := fetch(ctx, c, c.modelsJob(), func(_ *attempt, body []byte) ([]dialect.Model, error) {
-		return dialect.Models(body)
+	list, _, err := fetch(ctx, c, c.modelsJob(), func(_ *attempt, body []byte) (wire.ModelPage, error) {
+		return wire.ParseModels(body)
 	})
 	if err != nil {
 		return nil, err
 	}
-	models := make([]Model, len(list))
-	for i, m := range list {
+	models := make([]Model, len(list.Models))
+	for i, m := range list.Models {
 		models[i] = Model(m)
 	}
 	return models, nil
@@ -52,14 +54,14 @@ func (c *Client) Health(ctx context.Context) error {
 	j := c.modelsJob()
 	j.direct, j.once = true, true
 	public, _, err := fetch(ctx, c, j, func(a *attempt, body []byte) (bool, error) {
-		_, err := dialect.Models(body)
+		_, err := wire.ParseModels(body)
 		return dialect.PublicModelList(a.request.URL.Hostname(), a.reply.Header), err
 	})
 	if listed := err == nil; listed && public || noSuchPath(err) {
 		// There is no list, or it proves nothing about the key. An empty chat request
 		// is refused either way, but for the key first.
 		j.request = c.cfg.request(c.cfg.chatURL, []byte("{}"))
-		_, _, err = fetch(ctx, c, j, func(_ *attempt, body []byte) (dialect.Usage, error) { return dialect.Inspect(body) })
+		_, _, err = fetch(ctx, c, j, func(_ *attempt, body []byte) (wire.Usage, error) { return chat.Protocol{}.Inspect(body) })
 		api, _ := errors.AsType[*APIError](err)
 		if errors.Is(err, ErrBadRequest) && !noSuchPath(err) ||
 			listed && api != nil && !blamesKey(err) && api.StatusCode < http.StatusBadGateway {

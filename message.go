@@ -3,7 +3,7 @@ package seawall
 import (
 	"encoding/base64"
 
-	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/wire"
 )
 
 // Message is one turn of a conversation. To continue a conversation, append the
@@ -12,13 +12,13 @@ import (
 //
 // A Message converts to and from OpenAI's JSON, without the private part.
 // Reasoning is "reasoning_content" there, and fields that it has no name for are
-// kept and sent as they are.
+// kept and sent as they are. To store messages whole, use a [Conversation].
 type Message struct {
 	// Role is "system", "developer", "user", "assistant" or "tool".
 	Role    string
 	Content string
-	// Reasoning is the model's thinking. It is sent back only on a turn with tool
-	// calls, and never to a provider other than the one that it is known to be from.
+	// Reasoning is the model's thinking. It is sent back only where the provider
+	// needs it, and never to a provider other than the one that it is known to be from.
 	Reasoning string
 	// Refusal is the model's explanation for not answering.
 	Refusal string
@@ -30,22 +30,8 @@ type Message struct {
 	Parts     []Part
 	ToolCalls []ToolCall
 
-	echo    echo
+	private *wire.Private  // may be nil
 	unknown map[string]any // fields of the JSON that it was read from
-}
-
-// echo is what one provider needs sent back with its turn.
-type echo struct {
-	*dialect.Echo
-	origin string // empty if it was read from the caller's JSON
-}
-
-// to returns what may be sent to the provider at origin.
-func (e echo) to(origin string) dialect.Echo {
-	if e.Echo == nil || e.origin != "" && e.origin != origin {
-		return dialect.Echo{}
-	}
-	return *e.Echo
 }
 
 // System returns a system message.
@@ -95,7 +81,8 @@ type Tool struct {
 }
 
 // ToolCall is the model's request to run a [Tool]. Arguments is JSON that the
-// model wrote, so check it before use.
+// model wrote, so check it before use. For one of OpenAI's custom tools it is the
+// free text of the input.
 type ToolCall struct{ ID, Name, Arguments string }
 
 // ResponseFormat asks for an answer in JSON.

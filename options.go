@@ -105,9 +105,6 @@ func WithMaxReplyBytes(n int) Option { return func(c *config) { c.maxReply = n }
 
 // resolve checks every setting and fills in the defaults.
 func (c *config) resolve() error {
-	if c.estimate == nil {
-		c.estimate = EstimateTokens
-	}
 	err := errors.Join(
 		c.endpoint.resolve(),
 		c.timeouts.inherit(defaultTimeouts),

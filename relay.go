@@ -7,7 +7,9 @@ import (
 	"net/http"
 	"sync"
 
-	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/wire"
+	"github.com/seawall-go/seawall/internal/wire/chat"
+	"github.com/seawall-go/seawall/internal/wire/responses"
 )
 
 // relay is the body that Transport hands over while its attempt is still open. It
@@ -41,10 +43,7 @@ func acceptRelayed(a *attempt, choices int) error {
 		return a.inspect(body, err)
 	}
 
-	var stream dialect.Stream = &dialect.ChatStream{Choices: choices, Limit: k.client.cfg.maxReply}
-	if k.info.Operation == "responses" {
-		stream = new(dialect.ResponsesStream)
-	}
+	stream := checkerFor(k.info.Operation).NewStream(wire.StreamOptions{Relayed: true, Choices: choices, Limit: k.client.cfg.maxReply})
 	r := &relay{attempt: a}
 	r.events = newEvents(a, recorder{r}, stream)
 	if ok, err := r.events.isStream(); err != nil {
@@ -57,11 +56,18 @@ func acceptRelayed(a *attempt, choices int) error {
 	return r.advance()
 }
 
+func checkerFor(operation string) wire.Checker {
+	if operation == "responses" {
+		return responses.Protocol{}
+	}
+	return chat.Protocol{}
+}
+
 func (a *attempt) inspect(body []byte, err error) error {
 	if err != nil {
 		return err
 	}
-	usage, err := dialect.Inspect(body)
+	usage, err := checkerFor(a.call.info.Operation).Inspect(body)
 	a.result, a.usage = body, Usage(usage)
 	return err
 }

@@ -6,7 +6,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/wire"
+	"github.com/seawall-go/seawall/internal/wire/chat"
 )
 
 // ChatStream returns the answer to req in chunks. Nothing is sent until the
@@ -70,7 +71,7 @@ func (k *call) openStream() (*attempt, error) {
 	}
 	a, err := k.run()
 	api, _ := errors.AsType[*APIError](err)
-	if !usage || api == nil || !errors.Is(err, ErrBadRequest) || !dialect.RejectsStreamOptions(api.Message) {
+	if !usage || api == nil || !errors.Is(err, ErrBadRequest) || !wire.QuirksIn(api.Code, api.Message).Has(wire.NoStreamOptions) {
 		return a, err
 	}
 	k.tries--
@@ -94,16 +95,16 @@ func (k *call) firstOutput() {
 // *ChatResponse if the server did not stream.
 func acceptStream(a *attempt) error {
 	k := a.call
-	req := k.info.Request
-	chat := &dialect.ChatStream{Choices: req.count("n", req.N), Limit: k.client.cfg.maxReply}
-	e := newEvents(a, a, chat)
+	e := newEvents(a, a, chat.Protocol{}.NewStream(wire.StreamOptions{
+		From: wire.Target{Origin: k.client.cfg.origin}, Choices: k.info.Request.neutral().Choices(), Limit: k.client.cfg.maxReply,
+	}))
 	if ok, err := e.isStream(); err != nil {
 		return err
 	} else if !ok {
 		return a.acceptCompletion(e.src)
 	}
 	a.result = e
-	for len(chat.Deltas) == 0 && !e.ended {
+	for len(e.deltas) == 0 && !e.ended {
 		if err := e.next(); err != nil {
 			return err
 		}
@@ -124,19 +125,19 @@ func (k *call) deliver(a *attempt, yield func(Chunk, error) bool) error {
 	}
 
 	e := a.result.(*events)
-	chat := e.stream.(*dialect.ChatStream)
 	meta := new(k.meta())
 	var outline Accumulator // for observers
 	emit := func(c Chunk) bool {
-		c.ID, c.Model, c.Meta, meta = chat.ID, chat.Model, meta, nil
+		head := e.stream.Head()
+		c.ID, c.Model, c.Meta, meta = head.ID, head.Model, meta, nil
 		if c.FinishReason != "" {
 			outline.Add(Chunk{Index: c.Index, FinishReason: c.FinishReason})
 		}
 		return yield(c, nil)
 	}
 	for {
-		for _, d := range chat.Deltas {
-			if !emit(newChunk(d, k.client.cfg.origin)) {
+		for _, d := range e.deltas {
+			if !emit(newChunk(d)) {
 				return errLeft
 			}
 		}
@@ -148,9 +149,10 @@ func (k *call) deliver(a *attempt, yield func(Chunk, error) bool) error {
 		}
 	}
 	a.finish(nil)
-	k.response = &ChatResponse{ID: chat.ID, Model: chat.Model, Choices: outline.Response().Choices, Usage: a.usage, Meta: k.meta()}
+	head := e.stream.Head()
+	k.response = &ChatResponse{ID: head.ID, Model: head.Model, Choices: outline.Response().Choices, Usage: a.usage, Meta: k.meta()}
 	if a.usage != (Usage{}) {
-		emit(Chunk{Usage: new(a.usage)}) // the answer is whole, whether or not the caller stays
+		emit(Chunk{Usage: new(a.usage), Raw: head.UsageEvent}) // the answer is whole, whether or not the caller stays
 	}
 	return nil
 }

@@ -8,10 +8,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-
-	"github.com/seawall-go/seawall/internal/dialect"
 )
 
 // maxRequestBytes bounds a body that is kept for replay. Providers take far less.
@@ -153,23 +149,10 @@ func (c *Client) relayJob(r *http.Request) (job, error) {
 
 // describe reads what the defenses need from a request's body.
 func (c *Client) describe(j *job, body []byte) {
-	var fields map[string]any
-	_ = json.Unmarshal(body, &fields, dialect.Lenient) // what is wrong with it is for the provider to say
-	j.info.Model, _ = fields["model"].(string)
-	j.info.Stream = fields["stream"] == true
-	j.once = fields["conversation"] != nil || fields["background"] == true
-
-	count := func(name string) int {
-		n, _ := fields[name].(float64)
-		return int(min(n, maxCost))
-	}
-	prompt := 0
-	for _, name := range [...]string{"messages", "input", "instructions"} {
-		prompt += c.cfg.valueCost(fields[name], false)
-	}
-	prompt += c.cfg.valueCost(fields["tools"], true) + c.cfg.valueCost(fields["response_format"], true)
-	j.cost = withAnswers(prompt, max(count("max_tokens"), count("max_completion_tokens"), count("max_output_tokens")), count("n"))
-
-	choices := count("n")
-	j.accept = func(a *attempt) error { return acceptRelayed(a, choices) }
+	d := checkerFor(j.info.Operation).Describe(j.request.URL, body, c.cfg.estimate)
+	j.info.Model = d.Model
+	j.info.Stream = d.Stream
+	j.once = d.Once
+	j.cost = d.Size.Cost()
+	j.accept = func(a *attempt) error { return acceptRelayed(a, d.Size.Choices) }
 }

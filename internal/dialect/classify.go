@@ -177,17 +177,8 @@ func Challenged(f *Failure, status int, h http.Header) bool {
 	return status == http.StatusForbidden && f.page && firewallPage.MatchString(head(string(f.Body)))
 }
 
-// failedFinishes are the finish reasons that stand for a failure of the server.
-var failedFinishes = of("error abort insufficient_system_resource network_error")
-
 var batchTooLarge = re(`(?i)batch size|in one batch|too many inputs|array too long`)
 
 // RejectsBatchSize reports whether an error of kind BadRequest is about the
 // number of inputs to embed.
 func RejectsBatchSize(message string) bool { return batchTooLarge.MatchString(head(message)) }
-
-// RejectsStreamOptions reports whether an error of kind BadRequest is about
-// stream_options, which some providers do not know.
-func RejectsStreamOptions(message string) bool {
-	return strings.Contains(message, "stream_options") || strings.Contains(message, "include_usage")
-}

@@ -45,12 +45,6 @@ func EmbedBatchSize(host string) int {
 	return 100 // Gemini's limit, and safe for most others
 }
 
-// NeedsReasoning reports whether the provider at a base URL refuses a turn with
-// tool calls that has no reasoning_content, wherever that turn came from.
-func NeedsReasoning(baseURL string) bool {
-	return strings.HasPrefix(baseURL, "https://api.deepseek.com")
-}
-
 // PublicModelList reports whether a server that sent h lists its models
 // without checking the key.
 func PublicModelList(host string, h http.Header) bool {

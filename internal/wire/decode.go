@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,10 +12,6 @@ import (
 	"github.com/seawall-go/seawall/internal/dialect"
 	"github.com/seawall-go/seawall/internal/sse"
 )
-
-// Lenient reads JSON as it occurs on the wire, where text is cut inside a
-// character and relays add a field that is already there.
-var Lenient = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
 // An Envelope has the fields, common to all protocols, in which a reply with a
 // good status may report an error. The types of replies and events embed it.
@@ -52,25 +46,8 @@ func (p *Present) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	if err != nil || v.Kind() == 'n' {
 		return err
 	}
-	*p = Present(!Blank(v))
+	*p = Present(!dialect.Blank(v))
 	return nil
-}
-
-// Blank reports whether a JSON value holds nothing but zero values.
-func Blank(value []byte) bool {
-	var decoded any
-	_ = json.Unmarshal(value, &decoded, Lenient) // what is not JSON holds nothing
-	return blank(decoded)
-}
-
-func blank(v any) bool {
-	switch v := v.(type) {
-	case map[string]any:
-		return blank(slices.Collect(maps.Values(v)))
-	case []any:
-		return !slices.ContainsFunc(v, func(item any) bool { return !blank(item) })
-	}
-	return v == nil || v == false || v == "" || v == 0.0
 }
 
 // A Count is a number of tokens that may be absent, which differs from zero.
@@ -102,20 +79,20 @@ func (a *Arguments) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 func DecodeBody(body []byte, v Enveloped) error {
 	text := trim(body)
 	if len(text) == 0 {
-		return fmt.Errorf("%w: it had no content", ErrIncomplete)
+		return fmt.Errorf("%w: it had no content", dialect.ErrIncomplete)
 	}
-	err := json.Unmarshal(text, v, Lenient)
+	err := json.Unmarshal(text, v, dialect.Lenient)
 	switch {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return fmt.Errorf("%w: its JSON is cut short", ErrIncomplete)
+		return fmt.Errorf("%w: its JSON is cut short", dialect.ErrIncomplete)
 	case v.Failed() || (err != nil && wrappedInArray(text)):
 		return dialect.ParseFailure(text)
 	case err == nil:
 		return nil
 	case text[0] != '{':
-		return fmt.Errorf("%w: it is not a JSON object; check that the base URL is the API's, which usually ends in /v1", ErrMalformed)
+		return fmt.Errorf("%w: it is not a JSON object; check that the base URL is the API's, which usually ends in /v1", dialect.ErrMalformed)
 	}
-	return fmt.Errorf("%w: %s", ErrMalformed, Where(err))
+	return fmt.Errorf("%w: %s", dialect.ErrMalformed, Where(err))
 }
 
 // DecodeEvent reads an event into v, or returns the error that it holds.
@@ -123,16 +100,16 @@ func DecodeEvent(e sse.Event, v Enveloped) error {
 	if e.Error {
 		return dialect.ParseFailure(e.Data)
 	}
-	err := json.Unmarshal(e.Data, v, Lenient)
+	err := json.Unmarshal(e.Data, v, dialect.Lenient)
 	switch {
 	case v.Failed() || (err != nil && wrappedInArray(e.Data)):
 		return dialect.ParseFailure(e.Data)
 	case err == nil:
 		return nil
 	case e.Unterminated:
-		return fmt.Errorf("%w: its last event is cut short", ErrIncomplete)
+		return fmt.Errorf("%w: its last event is cut short", dialect.ErrIncomplete)
 	}
-	return fmt.Errorf("%w: %s", ErrGarbled, Where(err))
+	return fmt.Errorf("%w: %s", dialect.ErrGarbled, Where(err))
 }
 
 // IsDone reports whether e is the [DONE] that closes a chat stream. Relays add it
@@ -143,12 +120,15 @@ func trim(body []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(body, []
 
 func wrappedInArray(text []byte) bool {
 	var all []Envelope
-	return json.Unmarshal(text, &all, Lenient) == nil && len(all) > 0 && all[0].Failed()
+	return json.Unmarshal(text, &all, dialect.Lenient) == nil && len(all) > 0 && all[0].Failed()
 }
 
 // Where describes a JSON error without quoting the text, which may be private.
 func Where(err error) string {
 	if e, ok := errors.AsType[*json.SemanticError](err); ok {
+		if errors.Is(err, json.ErrUnknownName) {
+			return fmt.Sprintf("unknown field at %q", e.JSONPointer)
+		}
 		return fmt.Sprintf("wrong JSON type at %q", e.JSONPointer)
 	}
 	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
@@ -162,7 +142,7 @@ func Missing(body []byte, field string) error {
 	if f := dialect.ParseFailure(body); f.Message != "" {
 		return f
 	}
-	return fmt.Errorf("%w: it has no %s", ErrMalformed, field)
+	return fmt.Errorf("%w: it has no %s", dialect.ErrMalformed, field)
 }
 
 // BrokeOff returns the error for an answer whose finish reason stands for a failure.
@@ -174,3 +154,6 @@ func BrokeOff(body []byte, reason string) error {
 	}
 	return f
 }
+
+// Malformed returns the error for a reply that is wrong in the given way.
+func Malformed(how string) error { return fmt.Errorf("%w: %s", dialect.ErrMalformed, how) }

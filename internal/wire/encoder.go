@@ -11,6 +11,8 @@ import (
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/seawall-go/seawall/internal/dialect"
 )
 
 // An Encoder appends JSON to a buffer. Prompts are most of a request, and this
@@ -46,7 +48,7 @@ func NewEncoder(r *Request) Encoder {
 }
 
 func (e *Encoder) separate() {
-	if n := len(e.Buf); n > 0 && e.Buf[n-1] != '{' && e.Buf[n-1] != '[' {
+	if n := len(e.Buf); n > 0 && e.Buf[n-1] != '{' && e.Buf[n-1] != '[' && e.Buf[n-1] != ':' {
 		e.Buf = append(e.Buf, ',')
 	}
 }
@@ -76,15 +78,47 @@ func (e *Encoder) Bytes(name string, value []byte) {
 	e.Buf = append(e.Buf, value...)
 }
 
+// Name starts a member whose name is as [Members] gives it. Its value follows with
+// the name "".
+func (e *Encoder) Name(name []byte) {
+	e.separate()
+	e.Buf = append(e.Buf, '"')
+	e.Buf = append(e.Buf, name...)
+	e.Buf = append(e.Buf, '"', ':')
+}
+
 // Members adds the members of a valid JSON object, which may be nil.
 func (e *Encoder) Members(object []byte) {
 	for name, value := range Members(object) {
-		e.separate()
-		e.Buf = append(e.Buf, '"')
-		e.Buf = append(e.Buf, name...)
-		e.Buf = append(e.Buf, '"', ':')
-		e.Buf = append(e.Buf, value...)
+		e.Name(name)
+		e.Bytes("", value)
 	}
+}
+
+// Object adds text if it is a JSON object, and reports whether it is.
+func (e *Encoder) Object(name, text string) bool {
+	before := len(e.Buf)
+	e.Raw(name, text)
+	value := jsontext.Value(e.Buf[len(e.Buf)-len(text):])
+	if value.Kind() != '{' || !value.IsValid() {
+		e.Buf = e.Buf[:before]
+		return false
+	}
+	return true
+}
+
+// Given returns the object that Extra gives for a field, or nil. The caller merges
+// it with the members that the request's own fields make.
+func (e *Encoder) Given(extra map[string]any, name string) []byte {
+	if extra[name] == nil {
+		return nil
+	}
+	value := ExtraJSON(extra[name])
+	if value.Kind() != '{' {
+		e.Invalid(name, errors.New("it must be an object"))
+		return nil
+	}
+	return value
 }
 
 // Close ends objects and lists.
@@ -139,7 +173,7 @@ func (e *Encoder) Value(name string, v any) {
 }
 
 // compact makes JSON text into what encoding/json would send for it.
-var compact = jsonv2.JoinOptions(Lenient, jsontext.PreserveRawStrings(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true))
+var compact = jsonv2.JoinOptions(dialect.Lenient, jsontext.PreserveRawStrings(true), jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true))
 
 // Checked adds JSON text that the caller gave, or returns why it is not valid.
 func (e *Encoder) Checked(name string, s Schema) error {
@@ -162,14 +196,27 @@ func (e *Encoder) Parameters(name string, t *Tool) {
 	}
 }
 
-// Extra adds the entries of m that are not nil, in a fixed order. It leaves out
-// "stream", which the call decides, and the given names.
-func (e *Encoder) Extra(m map[string]any, except ...string) {
+// Extra adds a request's Extra. It leaves out "stream", which the call decides, a
+// model's name (see [ModelFor]) and the given names.
+func (e *Encoder) Extra(extra map[string]any, except ...string) {
+	if len(extra) == 0 {
+		return
+	}
+	except = append(slices.Clip(except), "stream")
+	if _, isName := extra["model"].(string); isName {
+		except = append(except, "model")
+	}
+	e.Fields(extra, except...)
+}
+
+// Fields adds the entries of m that are not nil, in a fixed order, except those of
+// the given names.
+func (e *Encoder) Fields(m map[string]any, except ...string) {
 	if len(m) == 0 {
 		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(m)) {
-		if m[name] == nil || name == "stream" || name == "" || slices.Contains(except, name) {
+		if m[name] == nil || name == "" || slices.Contains(except, name) {
 			continue
 		}
 		text, err := json.Marshal(m[name])
@@ -192,4 +239,15 @@ func (e *Encoder) Fail(err error) {
 	if e.Err == nil {
 		e.Err = err
 	}
+}
+
+// ModelFor returns the model to name in a body, or "" for none. A name in Extra has
+// become the request's model, which the target may call something else. Any other
+// value there replaces the model.
+func ModelFor(to Target, extra map[string]any) string {
+	v, replaced := extra["model"]
+	if _, isName := v.(string); replaced && !isName {
+		return ""
+	}
+	return to.Model
 }

@@ -26,6 +26,11 @@ const (
 	ReasoningOnEveryTurn
 	// NoEncodingFormat leaves the format of embeddings to the server.
 	NoEncodingFormat
+	// SchemaSubset rewrites a schema that the server enforces into the subset that it
+	// takes (Anthropic).
+	SchemaSubset
+	// NoEncryptedReasoning does not ask Responses for encrypted reasoning.
+	NoEncryptedReasoning
 	// NoPrivate leaves out signatures and encrypted reasoning, which the server has
 	// refused. That is a fault of one conversation, so it is not Lasting.
 	NoPrivate
@@ -46,6 +51,8 @@ func KnownQuirks(host string) Quirks {
 		return ShortCallIDs
 	case host == "generativelanguage.googleapis.com":
 		return SignedCalls
+	case host == "api.anthropic.com":
+		return SchemaSubset
 	}
 	return 0
 }
@@ -59,6 +66,8 @@ var refusals = []struct {
 	{ShortCallIDs, regexp.MustCompile(`(tool[ _]?call[ _]?ids?\b|tool_calls\S*\.id\b).*(must be|should be|should match|length|too long|alphanumeric)`)},
 	{SignedCalls, regexp.MustCompile(`(missing|require|must).*thought[_ ]?signature|thought[_ ]?signature.*(missing|required)`)},
 	{ReasoningOnEveryTurn, regexp.MustCompile(`missing.*reasoning_content|reasoning_content.*(must be|missing|required)`)},
+	{SchemaSubset, regexp.MustCompile(`additionalproperties.{0,80}false|(schema|tools\.\d).*(not supported|unsupported)`)},
+	{NoEncryptedReasoning, regexp.MustCompile(`encrypted.content.{0,40}not supported|(unknown|unsupported|unrecognized|invalid).{0,40}\binclude\b`)},
 	{NoPrivate, regexp.MustCompile(`(invalid|corrupt).{0,40}(signature|encrypted)|(signature|encrypted.content).{0,80}(invalid|not valid|not be (verified|decrypted))|` +
 		`thinking.{0,80}cannot be modified|item with id 'rs_\w*' not found|of type 'reasoning' was provided without`)},
 }

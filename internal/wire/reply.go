@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/seawall-go/seawall/internal/dialect"
@@ -38,20 +39,27 @@ type ToolDelta struct {
 	ID, Name, Arguments string
 }
 
-// MaxToolCalls bounds the calls, or the blocks, that one turn may have.
-const MaxToolCalls = 1024
+// Bounds on what one turn can make its reader remember.
+const (
+	MaxToolCalls = 1024
+	MaxBlocks    = 4096
+)
+
+// ErrTooManyBlocks is the error for a turn past [MaxBlocks].
+var ErrTooManyBlocks = fmt.Errorf("%w: it has more than %d blocks", dialect.ErrMalformed, MaxBlocks)
 
 // ErrTooManyCalls is the error for a turn past [MaxToolCalls].
-var ErrTooManyCalls = fmt.Errorf("%w: it has more than %d tool calls", ErrMalformed, MaxToolCalls)
+var ErrTooManyCalls = fmt.Errorf("%w: it has more than %d tool calls", dialect.ErrMalformed, MaxToolCalls)
 
-// EmptyAnswer returns the error for a reply that finished normally with no output
-// and says that it generated no tokens. Overloaded relays send these, and the same
+// ErrEmptyAnswer is the error for a reply that finished normally with no output and
+// says that it generated no tokens. Overloaded relays send these, and the same
 // request usually succeeds a moment later.
-func EmptyAnswer(body []byte) error {
-	f := dialect.ParseFailure(body)
-	f.Code = "empty_answer"
-	f.Message = "the reply has no output and counts no completion tokens"
-	return f
+var ErrEmptyAnswer = fmt.Errorf("%w: it has no output and counts no completion tokens", dialect.ErrIncomplete)
+
+// DecodesEmpty reports whether p reads body as an [ErrEmptyAnswer].
+func DecodesEmpty(p Protocol, body []byte) bool {
+	_, err := p.Decode(body, Target{})
+	return errors.Is(err, ErrEmptyAnswer)
 }
 
 // Head is what a stream has said of the reply as a whole.
@@ -72,7 +80,7 @@ type Output struct {
 	usageEvent []byte
 	arena      []byte // the unused end of a block that events are copied into
 	kept       int    // bytes remembered until the end
-	held       int    // bytes of events in deltas
+	held       int    // bytes of the deltas that wait behind the first
 }
 
 // Usage implements [Stream].
@@ -89,13 +97,18 @@ func (o *Output) Take() []Delta {
 	return deltas
 }
 
+// deltaSize is about what a delta takes, without its event.
+const deltaSize = 128
+
 // Emit adds a delta, with a copy of the event that it came from, which may be nil.
 func (o *Output) Emit(d Delta, event []byte) {
 	if o.Relayed {
 		return
 	}
 	d.Raw = o.copy(event)
-	o.held += len(event)
+	if len(o.deltas) > 0 {
+		o.held += deltaSize + len(event)
+	}
 	o.deltas = append(o.deltas, d)
 }
 
@@ -114,6 +127,16 @@ func (o *Output) Keep(n int) error {
 		return sse.ErrTooLarge
 	}
 	return nil
+}
+
+// Remember appends text to buf, and counts it as [Output.Keep] does. A relayed
+// stream remembers nothing.
+func (o *Output) Remember(buf []byte, text string) []byte {
+	if o.Relayed {
+		return nil
+	}
+	o.kept += len(text)
+	return append(buf, text...)
 }
 
 // copy returns a copy of event that the caller owns. Small events share a block,

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -29,6 +28,14 @@ type Request struct {
 	Format            *Format
 
 	Extra map[string]any
+}
+
+// AnswerLimit returns the smaller of the two limits on the answer that are set, or 0.
+func (r *Request) AnswerLimit() int {
+	if r.MaxTokens == 0 || r.MaxCompletionTokens == 0 {
+		return r.MaxTokens + r.MaxCompletionTokens
+	}
+	return min(r.MaxTokens, r.MaxCompletionTokens)
 }
 
 // NamesTool reports whether a tool choice is the name of a tool, and not a mode.
@@ -62,7 +69,8 @@ type Tool struct {
 	Name, Description string
 	Parameters        Schema
 	Strict            bool
-	// Native is the whole JSON of a tool of another type, which has no other field.
+	// Native is the whole JSON of a tool of another type, which has no other field but
+	// perhaps its name. Only chat.Translate makes one.
 	Native jsontext.Value
 }
 
@@ -115,64 +123,6 @@ func (s Schema) OrEmpty() Schema {
 }
 
 var emptyObjectSchema = []byte(`{"type":"object","properties":{}}`)
-
-// Private is what a provider needs to see again when its turn is sent back. It is
-// not modified once made. Its JSON is a part of a stored format, that of
-// seawall.Conversation.
-type Private struct {
-	// Origin and Model are those of the [Target] that made it. Origin is empty if it
-	// was read from the caller's chat JSON, and it then goes to any provider.
-	Origin string `json:"origin,omitzero"`
-	Model  string `json:"model,omitzero"`
-
-	// ReasoningContent and Reasoning say under which names a chat completion's
-	// reasoning came. Providers require their own name and reject the other.
-	ReasoningContent bool `json:"reasoning_content,omitzero"`
-	Reasoning        bool `json:"reasoning,omitzero"`
-	// Details is OpenRouter's reasoning_details.
-	Details jsontext.Value `json:"reasoning_details,omitzero"`
-	// ToolExtras holds Gemini's extra_content by tool call id.
-	ToolExtras map[string]jsontext.Value `json:"extra_content,omitzero"`
-	// Custom has the ids of the calls to custom tools, whose input is free text.
-	// Any provider may be told that.
-	Custom []string `json:"custom_calls,omitzero"`
-
-	// Blocks is the turn as the named protocol laid it out.
-	Protocol string  `json:"protocol,omitzero"`
-	Blocks   []Block `json:"blocks,omitzero"`
-}
-
-// A Block is one content block or output item of a turn. It is native, a tool call
-// or else text. Calls and text refer to the message's own fields, so that the
-// caller's changes to those are sent.
-type Block struct {
-	// Native is a block that a message has no field for, such as signed reasoning.
-	Native jsontext.Value `json:"native,omitzero"`
-	// Call is the id of a tool call.
-	Call string `json:"call,omitzero"`
-	// Text is how many bytes of the message's content the block holds.
-	Text int `json:"text,omitzero"`
-	// Fields is an object of what else goes back with the call or the text.
-	Fields jsontext.Value `json:"fields,omitzero"`
-}
-
-// Foreign reports whether p is known to come from another origin. p may be nil.
-func (p *Private) Foreign(origin string) bool {
-	return p != nil && p.Origin != "" && p.Origin != origin
-}
-
-// Binds reports whether p holds a signature or encrypted reasoning, which is lost
-// unless the conversation goes on at its origin. p may be nil.
-func (p *Private) Binds() bool {
-	if p == nil || p.Origin == "" {
-		return false
-	}
-	native := func(b Block) bool { return b.Native != nil }
-	return p.Details != nil || len(p.ToolExtras) > 0 || slices.ContainsFunc(p.Blocks, native)
-}
-
-// IsCustom reports whether the call with the given id is to a custom tool. p may be nil.
-func (p *Private) IsCustom(id string) bool { return p != nil && slices.Contains(p.Custom, id) }
 
 // Unsupported returns the error for a field that a protocol cannot express.
 func Unsupported(protocol, field, remedy string) error {

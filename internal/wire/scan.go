@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"iter"
 	"strconv"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -42,6 +43,27 @@ func Members(object []byte) iter.Seq2[[]byte, []byte] {
 	}
 }
 
+// Elements yields each element of a JSON list, as a slice of it.
+func Elements(list []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		i := skipSpace(list, 0)
+		if i == len(list) || list[i] != '[' {
+			return
+		}
+		for {
+			from := skipSpace(list, i+1)
+			to := valueEnd(list, from)
+			if to == from || !yield(list[from:to]) {
+				return
+			}
+			i = skipSpace(list, to)
+			if i == len(list) || list[i] != ',' {
+				return
+			}
+		}
+	}
+}
+
 // Member returns the value of the first member of that name, or nil.
 func Member(object []byte, name string) []byte {
 	for key, value := range Members(object) {
@@ -56,6 +78,9 @@ func Member(object []byte, name string) []byte {
 func String(value []byte) string {
 	if len(value) == 0 || value[0] != '"' {
 		return ""
+	}
+	if inner := value[1:max(len(value)-1, 1)]; bytes.IndexByte(inner, '\\') < 0 && utf8.Valid(inner) {
+		return string(inner)
 	}
 	text, _ := jsontext.AppendUnquote(nil, value) // it replaces invalid UTF-8, and says so
 	return string(text)

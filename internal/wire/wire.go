@@ -2,25 +2,17 @@
 // neutral form, the [Protocol] interface, the JSON helpers and the token estimate.
 // Each subpackage is one protocol. None of them does I/O or keeps state between
 // calls: where a request goes is the [Target] argument.
+//
+// The decoders return a *dialect.Failure for an error that the provider reported,
+// sse.ErrTooLarge for a stream past its limit, and otherwise one of package
+// dialect's errors, wrapped.
 package wire
 
 import (
-	"errors"
 	"net/http"
 	"net/url"
 
 	"github.com/seawall-go/seawall/internal/sse"
-)
-
-// The decoders return a *dialect.Failure for an error that the provider reported,
-// sse.ErrTooLarge for a stream past its limit, and otherwise one of these, wrapped.
-var (
-	// ErrIncomplete means that the reply ended before the answer did.
-	ErrIncomplete = errors.New("the reply ended early")
-	// ErrGarbled means that an event of a stream could not be parsed.
-	ErrGarbled = errors.New("unreadable stream event")
-	// ErrMalformed means that the reply is not what the endpoint should send.
-	ErrMalformed = errors.New("unexpected reply")
 )
 
 // A Checker follows someone else's exchange in one protocol, for Transport.
@@ -63,6 +55,9 @@ type Target struct {
 	Quirks Quirks
 	// PromptCache asks for caching, where it must be asked for.
 	PromptCache bool
+	// AnswerLimit is the request's limit on the answer's tokens, or 0. It shows a cut
+	// answer where the server does not say so.
+	AnswerLimit int
 }
 
 // StreamOptions say how to follow one stream.
@@ -72,8 +67,7 @@ type StreamOptions struct {
 	Choices int
 	// Limit bounds the bytes that the stream may make its reader remember.
 	Limit int
-	// Relayed says that the stream is only checked: Take returns nothing, and an
-	// empty answer is not an error.
+	// Relayed says that the stream is only checked, so Take returns nothing.
 	Relayed bool
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/seawall-go/seawall/internal/answer"
+	"github.com/seawall-go/seawall/internal/dialect"
 	"github.com/seawall-go/seawall/internal/sse"
 	"github.com/seawall-go/seawall/internal/wire"
 )
@@ -142,7 +143,7 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 	}
 	for _, c := range r.Candidates {
 		if c.Index < 0 || c.Index >= maxCandidates {
-			return false, false, fmt.Errorf("%w: candidate index %d is not between 0 and %d", wire.ErrMalformed, c.Index, maxCandidates-1)
+			return false, false, fmt.Errorf("%w: candidate index %d is not between 0 and %d", dialect.ErrMalformed, c.Index, maxCandidates-1)
 		}
 		for len(s.finished) <= c.Index {
 			s.finished = append(s.finished, false)
@@ -158,9 +159,9 @@ func (s *stream) End() error {
 	case s.blocked:
 		return nil
 	case len(s.finished) == 0 || slices.Contains(s.finished, false):
-		return fmt.Errorf("%w: the stream had no finishReason", wire.ErrIncomplete)
+		return fmt.Errorf("%w: the stream had no finishReason", dialect.ErrIncomplete)
 	case len(s.finished) < s.Choices:
-		return fmt.Errorf("%w: %d of %d candidates came", wire.ErrIncomplete, len(s.finished), s.Choices)
+		return fmt.Errorf("%w: %d of %d candidates came", dialect.ErrIncomplete, len(s.finished), s.Choices)
 	}
 	return nil
 }

@@ -42,14 +42,14 @@ func TestStreamIsWholeOnceEveryCandidateHasFinished(t *testing.T) {
 		"blocked":           {0, []string{blocked}, nil},
 		"filtered":          {0, []string{text, `{"candidates":[{"finishReason":"SAFETY"}]}`}, nil},
 		"to be continued":   {0, []string{`{"candidates":[{"finishReason":"CONTINUATION","continuationToken":"dA=="}]}`}, nil},
-		"empty":             {0, nil, wire.ErrIncomplete},
-		"cut":               {0, []string{text, counts}, wire.ErrIncomplete},
-		"cut, then [DONE]":  {0, []string{text, "[DONE]"}, wire.ErrIncomplete},
-		"no reason yet":     {0, []string{`{"candidates":[{"finishReason":"FINISH_REASON_UNSPECIFIED"}]}`}, wire.ErrIncomplete},
-		"second is cut":     {2, []string{second, stop}, wire.ErrIncomplete},
-		"second never came": {2, []string{stop}, wire.ErrIncomplete},
-		"garbled":           {0, []string{`{"candidates":]`}, wire.ErrGarbled},
-		"index too high":    {0, []string{`{"candidates":[{"index":1000000}]}`}, wire.ErrMalformed},
+		"empty":             {0, nil, dialect.ErrIncomplete},
+		"cut":               {0, []string{text, counts}, dialect.ErrIncomplete},
+		"cut, then [DONE]":  {0, []string{text, "[DONE]"}, dialect.ErrIncomplete},
+		"no reason yet":     {0, []string{`{"candidates":[{"finishReason":"FINISH_REASON_UNSPECIFIED"}]}`}, dialect.ErrIncomplete},
+		"second is cut":     {2, []string{second, stop}, dialect.ErrIncomplete},
+		"second never came": {2, []string{stop}, dialect.ErrIncomplete},
+		"garbled":           {0, []string{`{"candidates":]`}, dialect.ErrGarbled},
+		"index too high":    {0, []string{`{"candidates":[{"index":1000000}]}`}, dialect.ErrMalformed},
 	} {
 		if _, err := follow(tc.choices, tc.events...); !errors.Is(err, tc.want) {
 			t.Errorf("%s: got %v, want %v", name, err, tc.want)

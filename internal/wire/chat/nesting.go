@@ -1,4 +1,4 @@
-package dialect
+package chat
 
 // nesting follows a text that arrives in pieces, to tell whether it stops inside
 // the JSON object or list that it began with. It keeps none of the text.
@@ -18,7 +18,8 @@ func (n *nesting) scan(s string) {
 		case n.escaped:
 			n.escaped = false
 		case n.inString:
-			n.inString, n.escaped = c != '"', c == '\\'
+			n.inString = c != '"'
+			n.escaped = c == '\\'
 		case c == '"':
 			n.inString = true
 		case c == '{' || c == '[':

@@ -1,9 +1,11 @@
-package dialect
+package chat
 
 import (
 	"bytes"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/seawall-go/seawall/internal/dialect"
 )
 
 const (
@@ -25,7 +27,8 @@ type preamble struct {
 // next call.
 func (p *preamble) strip(event []byte) []byte {
 	if len(p.text) == 0 || !bytes.HasPrefix(event, p.text) {
-		p.text, p.checked = p.text[:0], false
+		p.text = p.text[:0]
+		p.checked = false
 		if i := bytes.Index(event[:min(len(event), maxPreamble)], []byte(choicesField)); i > 1 && event[i-1] != '\\' {
 			p.text = append(p.text, event[:i+len(choicesField)]...)
 		}
@@ -33,9 +36,10 @@ func (p *preamble) strip(event []byte) []byte {
 	}
 	if !p.checked {
 		// One brace closes it only if choicesField is at the top level.
-		var r chatReply
-		err := json.Unmarshal(append(bytes.Clone(p.text), "null}"...), &r, Lenient)
-		p.checked, p.inert = true, err == nil && !r.failed() && !bool(r.Message || r.Msg) && r.Usage == nil && r.XGroq.Usage == nil
+		var r replyJSON
+		err := json.Unmarshal(append(bytes.Clone(p.text), "null}"...), &r, dialect.Lenient)
+		p.checked = true
+		p.inert = err == nil && !r.Failed() && !bool(r.Message || r.Msg) && r.Usage == nil && r.XGroq.Usage == nil
 	}
 	if !p.inert {
 		return nil

@@ -1,0 +1,28 @@
+// Package anthropic is Anthropic's Messages protocol.
+package anthropic
+
+import "net/http"
+
+const (
+	// name is how errors call the protocol.
+	name = "AnthropicMessages"
+	// storedName marks the blocks of a stored conversation, and cannot change.
+	storedName = "messages"
+	// version is the older of the two that are served. The newer refuses any
+	// temperature.
+	version = "2023-06-01"
+)
+
+// Protocol implements wire.Protocol.
+type Protocol struct{}
+
+// Path implements wire.Protocol.
+func (Protocol) Path() string { return "messages" }
+
+// Authorize implements wire.Protocol.
+func (Protocol) Authorize(h http.Header, key string) {
+	h.Set("Anthropic-Version", version)
+	if key != "" {
+		h.Set("X-Api-Key", key)
+	}
+}
