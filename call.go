@@ -81,9 +81,7 @@ func (c *Client) begin(ctx context.Context, j job) (*call, error) {
 	if err := k.options.resolve(c.cfg); err != nil {
 		return nil, k.end(badRequest("%w", err))
 	}
-	if k.hint.Owner != nil && !k.hint.Owner.Claim(c.cfg.origin) {
-		k.options.Header = nil
-	}
+	k.options.Header = k.hint.Owner.Filter(c.cfg.origin, k.options.Header)
 	k.bound()
 	if err := c.enter(k); err != nil {
 		return nil, k.end(err)

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	raiseDeadline    = "lengthen the deadline, or set fallback.Options.StepTimeout, to allow longer"
+	raiseDeadline    = "lengthen the deadline to allow longer"
 	raiseStepTimeout = "raise fallback.Options.StepTimeout to allow longer"
 )
 
@@ -27,16 +27,30 @@ func (l *link) share(left time.Duration) time.Duration {
 	return left / 2
 }
 
-// untilOutput returns how long the step may take to answer, or to begin a stream,
-// when the call has left to run. Zero means no limit, in and out.
-func (l *link) untilOutput(stepTimeout, left time.Duration) tooSlow {
+// A schedule holds the times of one step. Zero values mean never.
+type schedule struct {
+	timeout tooSlow   // the step is cancelled if it has no output by then
+	overdue tooSlow   // why the next step starts at nextAt
+	nextAt  time.Time // when the next step starts beside it
+	readyAt time.Time // when a ready answer takes the place of all running steps
+}
+
+// schedule returns the times of l if it starts now, with left to run or, if that
+// is zero, with no limit.
+func (l *link) schedule(stepTimeout, left time.Duration) schedule {
+	share := tooSlow{l.share(left), raiseDeadline}
 	switch {
 	case stepTimeout == seawall.Off:
-		return tooSlow{}
+		return schedule{}
 	case stepTimeout > 0 && (left <= 0 || stepTimeout < left-reserve(left)):
-		return tooSlow{stepTimeout, raiseStepTimeout}
+		return schedule{timeout: tooSlow{stepTimeout, raiseStepTimeout}}
+	case stepTimeout > 0:
+		return schedule{timeout: share}
+	case share.limit == 0:
+		return schedule{}
 	}
-	return tooSlow{l.share(left), raiseDeadline}
+	now := time.Now()
+	return schedule{overdue: share, nextAt: now.Add(share.limit), readyAt: now.Add(left - reserve(left))}
 }
 
 // betweenOutputs returns how long a stream may fall silent before the next step
@@ -48,7 +62,7 @@ func (l *link) betweenOutputs(began, deadline time.Time) tooSlow {
 	if limit > 0 {
 		limit = min(max(limit, deadline.Sub(began)/4), left-reserve(left))
 	}
-	return tooSlow{limit, "lengthen the deadline to allow longer"}
+	return tooSlow{limit, raiseDeadline}
 }
 
 // until is time.Until, but zero for the zero time.
@@ -61,7 +75,7 @@ func until(t time.Time) time.Duration {
 
 // earlier returns the earlier of two times, where zero means never.
 func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
 		return b
 	}
 	return a
@@ -78,5 +92,11 @@ func deadlineOf(ctx context.Context) time.Time {
 	return earlier(enforced, planned)
 }
 
-// dueOf returns when the answer must have begun, or zero.
-func dueOf(ctx context.Context) time.Time { return earlier(step.From(ctx).By, deadlineOf(ctx)) }
+// dueOf returns when the answer should have begun, or zero.
+func dueOf(ctx context.Context, h step.Hint) time.Time {
+	due := earlier(h.By, deadlineOf(ctx))
+	if until(h.Next) > 0 { // once an outer chain has moved on, all the rest of the time is there to use
+		return earlier(due, h.Next)
+	}
+	return due
+}

@@ -11,13 +11,15 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/answer"
+	"github.com/seawall-go/seawall/internal/chatter"
 )
 
 // CacheOptions configure a [Cache].
 type CacheOptions struct {
-	// Scope names whose call this is, such as a tenant or a user. Calls in different
-	// scopes never share an answer, and a call whose scope is "" shares with none.
-	// By default all calls are in one scope. It must be safe for concurrent use.
+	// Scope names whose call this is, such as a user. Calls in different scopes never
+	// share an answer, and a call whose scope is "" shares with none. By default all
+	// calls of one CallOptions.Tenant are in one scope. It must be safe for concurrent use.
 	Scope func(context.Context) string
 
 	// MaxBytes bounds the memory of the stored answers; the oldest go first. The
@@ -36,12 +38,14 @@ type CacheOptions struct {
 }
 
 // Cache returns c with a memory of its answers, and with identical calls merged.
-// Calls are identical if their scope, request body and CallOptions.Header are.
+// Calls are identical if their scope, request body, CallOptions.Tenant and
+// CallOptions.Header are.
 //
 // Every call goes to c. If it fails, is about to miss its deadline or gets only a
 // [Static] reply, the last good answer is served in its place, as by the next step
 // of a [Chain]: degraded, with Meta.Source "cache" and no Usage. An answer that is
-// degraded, unfinished or stopped by a content filter is never stored.
+// degraded, unfinished, empty, only reasoning or stopped by a content filter is never
+// stored.
 //
 // A call that is identical to one in flight, with the same CallOptions, shares its
 // request and gets its own copy of the answer; a stream gets every chunk from the
@@ -51,15 +55,12 @@ type CacheOptions struct {
 // [seawall.ErrProtocol].
 func Cache(c seawall.Chatter, o CacheOptions) seawall.Chatter {
 	switch {
-	case isNil(c):
+	case chatter.IsNil(c):
 		return invalid("Cache was given a nil Chatter; give it a client")
 	case o.MaxBytes < 0 && o.MaxBytes != seawall.Off:
 		return invalid("CacheOptions.MaxBytes is %d; %s", o.MaxBytes, settingAdvice)
 	case o.MaxAge < 0 && o.MaxAge != seawall.Off:
 		return invalid("CacheOptions.MaxAge is %v; %s", o.MaxAge, settingAdvice)
-	}
-	if o.When == nil {
-		o.When = worthAnother
 	}
 	_, chained := core(c).(*chain)
 	return &cache{
@@ -92,17 +93,38 @@ func (c *cache) route(ctx context.Context, req *seawall.ChatRequest) seawall.Cha
 	if !ok {
 		return c.inner
 	}
-	old := c.answers.get(key)
-	if old == nil {
+	old, ok := c.old(key)
+	if !ok {
 		return merged{cache: c, key: key}
 	}
-	stale := ready{ChatFunc: func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) {
-		resp := copyResponse(old)
-		resp.Usage, resp.Meta = seawall.Usage{}, seawall.Meta{Source: sourceCache}
+	both := newChain(Options{When: c.opts.When, Observer: c.opts.Observer}, merged{cache: c, key: key, refuseCanned: true}, old)
+	both.when = c.servesAfter
+	return both
+}
+
+// servesAfter reports whether an old answer may take the place of err.
+func (c *cache) servesAfter(err error) bool {
+	switch {
+	case errors.Is(err, errCanned):
+		return true
+	case c.opts.When != nil:
+		return c.opts.When(err)
+	}
+	return worthAnother(err)
+}
+
+// old returns the last good answer for key, as a step.
+func (c *cache) old(key digest) (ready, bool) {
+	stored := c.answers.get(key)
+	if stored == nil {
+		return ready{}, false
+	}
+	return ready{ChatFunc: func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) {
+		resp := copyResponse(stored)
+		resp.Usage = seawall.Usage{}
+		resp.Meta = seawall.Meta{Source: chatter.SourceCache}
 		return resp, nil
-	}}
-	when := func(err error) bool { return errors.Is(err, errCanned) || c.opts.When(err) }
-	return Chain(Options{When: when, Observer: c.opts.Observer}, merged{cache: c, key: key, refuseCanned: true}, stale)
+	}}, true
 }
 
 // digest stands for a request, so that no prompt or credential is kept.
@@ -112,7 +134,8 @@ type digest [sha256.Size]byte
 func (c *cache) key(ctx context.Context, req *seawall.ChatRequest) (digest, bool) {
 	var scope string
 	if c.opts.Scope != nil {
-		if scope = c.opts.Scope(ctx); scope == "" {
+		scope = c.opts.Scope(ctx)
+		if scope == "" {
 			return digest{}, false
 		}
 	}
@@ -120,17 +143,23 @@ func (c *cache) key(ctx context.Context, req *seawall.ChatRequest) (digest, bool
 	if err != nil {
 		return digest{}, false // the client will say what is wrong
 	}
+	o := callOptions(ctx, req)
 	h := sha256.New()
 	// Quoting keeps the parts apart, and fmt sorts a map. A hash never fails.
-	_, _ = fmt.Fprintf(h, "%q %q ", scope, callOptions(ctx, req).Header)
+	_, _ = fmt.Fprintf(h, "%q %q %q ", scope, o.Tenant, o.Header)
 	h.Write(body)
 	return digest(h.Sum(nil)), true
 }
 
 // remember stores resp, which must not change afterwards, if it is a good answer.
 func (c *cache) remember(key digest, resp *seawall.ChatResponse) {
-	filtered := func(c seawall.Choice) bool { return c.FinishReason == "content_filter" }
-	if !resp.Meta.Degraded && len(resp.Choices) > 0 && !slices.ContainsFunc(resp.Choices, filtered) {
+	if !resp.Meta.Degraded && len(resp.Choices) > 0 && !slices.ContainsFunc(resp.Choices, isNoAnswer) {
 		c.answers.put(key, resp)
 	}
+}
+
+func isNoAnswer(c seawall.Choice) bool {
+	finish := answer.Classify(c.FinishReason)
+	m := c.Message
+	return finish == answer.Filtered || finish == answer.Failed || answer.Empty(m.Content, m.Refusal, len(m.ToolCalls))
 }

@@ -197,3 +197,49 @@ func TestCallersOwnTheirAnswers(t *testing.T) {
 		staggered(3, time.Second, spoil)
 	})
 }
+
+func TestCacheKeepsTenantsApart(t *testing.T) {
+	eachWay(t, "", func(t *testing.T, call way) {
+		a := healthy(t, "a", time.Second)
+		c := cache(a)
+		as := func(tenant string) context.Context {
+			return seawall.WithCallOptions(t.Context(), seawall.CallOptions{Tenant: tenant})
+		}
+		staggered(2, 0, func(i int) { _, _ = call(c, as(fmt.Sprint(i)), ask("hi")) })
+		a.wantRequests(t, 2)
+
+		a.fail(503)
+		req := ask("hi")
+		req.Options.Tenant = "1"
+		resp, err := call(c, t.Context(), req)
+		wantAnswer(t, resp, err, "from a", "cache", seawall.ErrServer)
+		_, err = call(c, as("another"), ask("hi"))
+		wantKind(t, err, seawall.ErrServer)
+	})
+}
+
+func TestWhatIsNoAnswerNeverReplacesAGoodOne(t *testing.T) {
+	for name, choice := range map[string]seawall.Choice{
+		"empty":          {FinishReason: "stop"},
+		"white space":    {Message: seawall.Assistant(" \n"), FinishReason: "stop"},
+		"only reasoning": {Message: seawall.Message{Reasoning: "Let me see."}, FinishReason: "length"},
+		"a think block":  {Message: seawall.Assistant("<think>Let me see.</think>\n"), FinishReason: "stop"},
+		"filtered":       {Message: seawall.Assistant("Well"), FinishReason: "content_filter: PROHIBITED_CONTENT"},
+		"failed":         {Message: seawall.Assistant("Well"), FinishReason: "MALFORMED_FUNCTION_CALL"},
+	} {
+		eachWay(t, name, func(t *testing.T, call way) {
+			script := []seawall.Choice{{Message: seawall.Assistant("good")}, choice}
+			c := cache(seawall.ChatFunc(func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) {
+				if len(script) == 0 {
+					return nil, seawall.ErrServer
+				}
+				resp := &seawall.ChatResponse{Choices: script[:1]}
+				script = script[1:]
+				return resp, nil
+			}))
+			warm(t, call, c, "hi", "hi")
+			resp, err := call(c, t.Context(), ask("hi"))
+			wantAnswer(t, resp, err, "good", "cache", seawall.ErrServer)
+		})
+	}
+}

@@ -39,7 +39,7 @@ func TestWhichErrorsMoveOn(t *testing.T) {
 		{refusal(429, "insufficient_quota"), seawall.ErrQuotaExhausted, true},
 		{refusal(400, "context_length_exceeded"), seawall.ErrContextLength, true},
 		{refusal(400, "content_filter"), seawall.ErrContentFilter, false},
-		{seawalltest.Reply{Status: 400}, seawall.ErrBadRequest, false},
+		{seawalltest.Reply{Status: 400}, seawall.ErrBadRequest, true},
 		{refusal(404, "model_not_found"), seawall.ErrBadRequest, true},
 	} {
 		eachWay(t, tc.kind.Error(), func(t *testing.T, call way) {
@@ -204,15 +204,18 @@ func TestOneProvidersSecretsReachNoOther(t *testing.T) {
 
 func TestBadArgumentsAreNamed(t *testing.T) {
 	for want, c := range map[string]seawall.Chatter{
-		"no steps":      chain(),
-		"nil as step 1": chain(sorry, nil),
-		"nil as step 0": chain((*seawall.Client)(nil), sorry),
-		"StepTimeout":   fallback.Chain(fallback.Options{StepTimeout: -time.Second}, sorry),
-		"empty name":    chain(fallback.Model(sorry, ""), sorry),
-		"Model was":     fallback.Model(nil, "m"),
-		"Cache was":     fallback.Cache(nil, fallback.CacheOptions{}),
-		"MaxBytes":      fallback.Cache(sorry, fallback.CacheOptions{MaxBytes: -2}),
-		"MaxAge":        fallback.Cache(sorry, fallback.CacheOptions{MaxAge: -time.Hour}),
+		"no steps":                     chain(),
+		"nil as step 1":                chain(sorry, nil),
+		"nil as step 0":                chain((*seawall.Client)(nil), sorry),
+		"StepTimeout":                  fallback.Chain(fallback.Options{StepTimeout: -time.Second}, sorry),
+		"empty name":                   chain(fallback.Model(sorry, ""), sorry),
+		"Edit was given a nil Chatter": fallback.Edit(nil, func(*seawall.ChatRequest) {}),
+		"nil function":                 chain(fallback.Edit(sorry, nil), sorry),
+		"Hold was":                     fallback.Hold(nil),
+		"Model was":                    fallback.Model(nil, "m"),
+		"Cache was":                    fallback.Cache(nil, fallback.CacheOptions{}),
+		"MaxBytes":                     fallback.Cache(sorry, fallback.CacheOptions{MaxBytes: -2}),
+		"MaxAge":                       fallback.Cache(sorry, fallback.CacheOptions{MaxAge: -time.Hour}),
 	} {
 		eachWay(t, want, func(t *testing.T, call way) {
 			_, err := call(c, t.Context(), ask("hi"))

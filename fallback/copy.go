@@ -9,18 +9,23 @@ import (
 )
 
 // copyRequest returns a request that shares nothing with r that a caller could
-// change. A merged call goes on after the caller who began it has r back.
+// change. A merged call goes on after the caller who began it has r back, and an
+// edit is for one step alone.
 func copyRequest(r seawall.ChatRequest) seawall.ChatRequest {
 	r.Messages = copyEach(r.Messages, copyMessage)
-	r.Temperature, r.TopP = copyOf(r.Temperature), copyOf(r.TopP)
-	r.PresencePenalty, r.FrequencyPenalty = copyOf(r.PresencePenalty), copyOf(r.FrequencyPenalty)
-	r.Seed, r.ParallelToolCalls = copyOf(r.Seed), copyOf(r.ParallelToolCalls)
+	r.Temperature = copyOf(r.Temperature)
+	r.TopP = copyOf(r.TopP)
+	r.PresencePenalty = copyOf(r.PresencePenalty)
+	r.FrequencyPenalty = copyOf(r.FrequencyPenalty)
+	r.Seed = copyOf(r.Seed)
+	r.ParallelToolCalls = copyOf(r.ParallelToolCalls)
 	r.Stop = slices.Clone(r.Stop)
 	r.Tools = copyEach(r.Tools, func(t seawall.Tool) seawall.Tool {
 		t.Parameters = copyJSON(t.Parameters)
 		return t
 	})
-	if r.ResponseFormat = copyOf(r.ResponseFormat); r.ResponseFormat != nil {
+	r.ResponseFormat = copyOf(r.ResponseFormat)
+	if r.ResponseFormat != nil {
 		r.ResponseFormat.Schema = copyJSON(r.ResponseFormat.Schema)
 	}
 	r.Extra = copyObject(r.Extra)
@@ -53,7 +58,7 @@ func copyJSON(v any) any {
 	case reflect.Struct, reflect.Map, reflect.Slice, reflect.Array, reflect.Pointer, reflect.Interface:
 		text, err := json.Marshal(v)
 		if err != nil {
-			return v // the request has been encoded once, so v is not sent
+			return v // it cannot be sent, and the client will say so
 		}
 		return json.RawMessage(text)
 	default:
@@ -88,7 +93,9 @@ func copyResponse(r *seawall.ChatResponse) *seawall.ChatResponse {
 }
 
 func copyChunk(c seawall.Chunk) seawall.Chunk {
-	c.ToolCalls, c.Usage, c.Meta = slices.Clone(c.ToolCalls), copyOf(c.Usage), copyOf(c.Meta)
+	c.ToolCalls = slices.Clone(c.ToolCalls)
+	c.Usage = copyOf(c.Usage)
+	c.Meta = copyOf(c.Meta)
 	return c
 }
 

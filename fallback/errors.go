@@ -4,36 +4,65 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/chatter"
+	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/step"
 )
-
-var errNoAnswer = fmt.Errorf("%w: the step gave neither an answer nor an error", seawall.ErrProtocol)
 
 // worthAnother is the default for Options.When.
 func worthAnother(err error) bool {
-	// A retired model is the step's fault, not the request's.
-	api, _ := errors.AsType[*seawall.APIError](err)
-	bad := errors.Is(err, seawall.ErrBadRequest) && (api == nil || api.StatusCode != http.StatusNotFound)
-	return !bad && !errors.Is(err, context.Canceled) && !errors.Is(err, seawall.ErrContentFilter)
+	if errors.Is(err, context.Canceled) || errors.Is(err, seawall.ErrContentFilter) {
+		return false
+	}
+	return everyCause(err, func(err error) bool {
+		// One provider or protocol may refuse what another takes. A bad request that
+		// comes from neither is a mistake in the program.
+		_, fromProvider := errors.AsType[*seawall.APIError](err)
+		return !errors.Is(err, seawall.ErrBadRequest) || fromProvider || errors.Is(err, errors.ErrUnsupported)
+	})
 }
 
-// tooSlow is the cause with which a step is given up. Since it matches
-// context.DeadlineExceeded, a client counts it against the breaker.
+// blamesRequest reports whether err says that the request itself is bad, and not
+// that the model is retired or unloaded.
+func blamesRequest(err error) bool {
+	return everyCause(err, func(err error) bool {
+		api, ok := errors.AsType[*seawall.APIError](err)
+		if ok && dialect.ModelUnavailable(api.StatusCode, api.Code, api.Message) {
+			return false
+		}
+		return errors.Is(err, seawall.ErrBadRequest)
+	})
+}
+
+func isSpendLimit(err *seawall.Error) bool { return errors.Is(err, seawall.ErrSpendLimit) }
+
+// everyCause reports whether test holds for err or, if that is the error of a
+// nested chain, for the error of each of its steps.
+func everyCause(err error, test func(error) bool) bool {
+	nested, ok := errors.AsType[causes](err)
+	if !ok {
+		return test(err)
+	}
+	return nested.count(func(err error) bool { return everyCause(err, test) }) == len(nested)
+}
+
+// tooSlow says that a step has had its time. As the cause of its cancellation it
+// lets the client's breaker learn of a hang.
 type tooSlow struct {
 	limit  time.Duration
 	advice string
 }
 
 func (e tooSlow) Error() string {
-	return fmt.Sprintf("given up after %v without output; %s", e.limit.Round(time.Millisecond), e.advice)
+	return fmt.Sprintf("no output after %v; %s", e.limit.Round(time.Millisecond), e.advice)
 }
 
-func (tooSlow) Unwrap() []error { return []error{seawall.ErrTimeout, context.DeadlineExceeded} }
+func (tooSlow) Unwrap() []error { return []error{seawall.ErrTimeout, step.ErrTooSlow} }
 
 // ended explains why ctx is done, in the kinds that a client would use.
 func ended(ctx context.Context) error {
@@ -58,20 +87,18 @@ func explain(ctx context.Context, err error) error {
 	return err
 }
 
-// typed returns a new Error that stands for err.
-func typed(err error) *seawall.Error {
-	e, ok := errors.AsType[*seawall.Error](err)
-	switch {
-	case !ok:
-		return &seawall.Error{Err: err}
-	case error(e) == err: //nolint:errorlint // what wraps it must be kept
-		return new(*e)
-	}
-	return &seawall.Error{Meta: e.Meta, RetryAfter: e.RetryAfter, Err: err}
-}
-
 // causes are the failures of one call, in order.
 type causes []*seawall.Error
+
+func (c causes) count(test func(error) bool) int {
+	n := 0
+	for _, e := range c {
+		if test(e) {
+			n++
+		}
+	}
+	return n
+}
 
 // join returns one error that matches all of c, which is not empty.
 func (c causes) join() *seawall.Error {
@@ -83,7 +110,8 @@ func (c causes) join() *seawall.Error {
 	for _, e := range c {
 		all.Attempts += e.Attempts
 		if e.Source != "" {
-			all.Source, all.RequestID = e.Source, e.RequestID
+			all.Source = e.Source
+			all.RequestID = e.RequestID
 		}
 		if e.Retryable() {
 			waits = append(waits, e.RetryAfter)
@@ -107,9 +135,10 @@ func (c causes) Error() string {
 }
 
 // Unwrap leads with the cause that seawall.ErrorKind and Error.Retryable should
-// go by: a cancellation, or else the first that may pass.
+// go by: a cancellation or a spend limit, which no retry gets past, or else the
+// first that may pass.
 func (c causes) Unwrap() []error {
-	lead := slices.IndexFunc(c, func(e *seawall.Error) bool { return errors.Is(e, context.Canceled) })
+	lead := slices.IndexFunc(c, func(e *seawall.Error) bool { return errors.Is(e, context.Canceled) || isSpendLimit(e) })
 	if lead < 0 {
 		lead = max(slices.IndexFunc(c, (*seawall.Error).Retryable), 0)
 	}
@@ -131,8 +160,9 @@ func (c causes) degrade(m seawall.Meta) seawall.Meta {
 		m.Attempts += e.Attempts
 	}
 	if m.Cause != nil {
-		c = append(slices.Clip(c), typed(m.Cause))
+		c = append(slices.Clip(c), chatter.Typed(m.Cause))
 	}
-	m.Degraded, m.Cause = true, c.join()
+	m.Degraded = true
+	m.Cause = c.join()
 	return m
 }

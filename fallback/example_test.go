@@ -11,21 +11,18 @@ import (
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
-// scripted returns a client of a simulated provider that gives these replies.
-func scripted(host string, replies ...seawalltest.Reply) *seawall.Client {
-	provider := seawalltest.NewInMemory(seawalltest.Options{})
-	provider.Script(replies...)
-	client, err := seawall.New(seawall.WithBaseURL("http://"+host), seawall.WithHTTPTransport(provider.Transport()),
-		seawall.WithModel("big"), seawall.WithRetry(seawall.Retry{MaxAttempts: 1}))
-	if err != nil {
-		log.Fatal(err)
-	}
-	return client
-}
-
 func ExampleChain() {
-	primary := scripted("primary.test", seawalltest.Reply{Status: 503}, seawalltest.Reply{Status: 503})
-	second := scripted("second.test", seawalltest.Reply{Text: "Paris."})
+	primaryProvider := seawalltest.NewInMemory(seawalltest.Options{})
+	defer primaryProvider.Close()
+	primaryProvider.Script(seawalltest.Reply{Status: 503}, seawalltest.Reply{Status: 503})
+	primary, _ := seawall.New(seawall.WithBaseURL("http://primary.test"), seawall.WithHTTPTransport(primaryProvider.Transport()),
+		seawall.WithModel("big"), seawall.WithRetry(seawall.Retry{MaxAttempts: 1}))
+
+	secondProvider := seawalltest.NewInMemory(seawalltest.Options{})
+	defer secondProvider.Close()
+	secondProvider.Script(seawalltest.Reply{Text: "Paris."})
+	second, _ := seawall.New(seawall.WithBaseURL("http://second.test"), seawall.WithHTTPTransport(secondProvider.Transport()),
+		seawall.WithModel("big"), seawall.WithRetry(seawall.Retry{MaxAttempts: 1}))
 
 	chat := fallback.Chain(fallback.Options{},
 		primary,
@@ -46,8 +43,19 @@ func ExampleChain() {
 }
 
 func ExampleChain_restart() {
-	primary := scripted("primary.test", seawalltest.Reply{Text: "The capital is Paris.", Break: seawalltest.Cut})
-	chat := fallback.Chain(fallback.Options{}, primary, scripted("second.test", seawalltest.Reply{Text: "It is Paris."}))
+	primaryProvider := seawalltest.NewInMemory(seawalltest.Options{})
+	defer primaryProvider.Close()
+	primaryProvider.Script(seawalltest.Reply{Text: "The capital is Paris.", Break: seawalltest.Cut})
+	primary, _ := seawall.New(seawall.WithBaseURL("http://primary.test"), seawall.WithHTTPTransport(primaryProvider.Transport()),
+		seawall.WithModel("big"), seawall.WithRetry(seawall.Retry{MaxAttempts: 1}))
+
+	secondProvider := seawalltest.NewInMemory(seawalltest.Options{})
+	defer secondProvider.Close()
+	secondProvider.Script(seawalltest.Reply{Text: "It is Paris."})
+	second, _ := seawall.New(seawall.WithBaseURL("http://second.test"), seawall.WithHTTPTransport(secondProvider.Transport()),
+		seawall.WithModel("big"), seawall.WithRetry(seawall.Retry{MaxAttempts: 1}))
+
+	chat := fallback.Chain(fallback.Options{}, primary, second)
 	ctx := context.Background()
 
 	req := seawall.ChatRequest{Messages: []seawall.Message{seawall.User("The capital of France?")}}
@@ -68,7 +76,11 @@ func ExampleChain_restart() {
 }
 
 func ExampleCache() {
-	client := scripted("primary.test", seawalltest.Reply{Text: "We open at nine."}, seawalltest.Reply{Status: 503}, seawalltest.Reply{Status: 503})
+	clientProvider := seawalltest.NewInMemory(seawalltest.Options{})
+	defer clientProvider.Close()
+	clientProvider.Script(seawalltest.Reply{Text: "We open at nine."}, seawalltest.Reply{Status: 503}, seawalltest.Reply{Status: 503})
+	client, _ := seawall.New(seawall.WithBaseURL("http://primary.test"), seawall.WithHTTPTransport(clientProvider.Transport()),
+		seawall.WithModel("big"), seawall.WithRetry(seawall.Retry{MaxAttempts: 1}))
 
 	type tenantKey struct{}
 	cached := fallback.Cache(client, fallback.CacheOptions{
@@ -93,4 +105,52 @@ func ExampleCache() {
 	// We open at nine. (primary.test/big)
 	// We open at nine. (cache)
 	// Please try again. (static)
+}
+
+func ExampleEdit() {
+	secondProvider := seawalltest.NewInMemory(seawalltest.Options{})
+	defer secondProvider.Close()
+	secondProvider.Script(seawalltest.Reply{Text: "Paris."})
+	second, _ := seawall.New(seawall.WithBaseURL("http://second.test"), seawall.WithHTTPTransport(secondProvider.Transport()),
+		seawall.WithModel("big"), seawall.WithRetry(seawall.Retry{MaxAttempts: 1}))
+
+	reasoner := fallback.Edit(second, func(req *seawall.ChatRequest) {
+		req.Model = "reasoner"
+		req.Temperature = nil
+	})
+
+	req := seawall.ChatRequest{Messages: []seawall.Message{seawall.User("The capital of France?")}, Temperature: new(0.0)}
+	resp, err := reasoner.Chat(context.Background(), req)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	fmt.Println(resp.Text(), resp.Meta.Source)
+	// Output: Paris. second.test/reasoner
+}
+
+func ExampleHold() {
+	primaryProvider := seawalltest.NewInMemory(seawalltest.Options{})
+	defer primaryProvider.Close()
+	primaryProvider.Script(seawalltest.Reply{Text: "The capital is Paris.", Break: seawalltest.Cut})
+	primary, _ := seawall.New(seawall.WithBaseURL("http://primary.test"), seawall.WithHTTPTransport(primaryProvider.Transport()),
+		seawall.WithModel("big"), seawall.WithRetry(seawall.Retry{MaxAttempts: 1}))
+
+	secondProvider := seawalltest.NewInMemory(seawalltest.Options{})
+	defer secondProvider.Close()
+	secondProvider.Script(seawalltest.Reply{Text: "It is Paris."})
+	second, _ := seawall.New(seawall.WithBaseURL("http://second.test"), seawall.WithHTTPTransport(secondProvider.Transport()),
+		seawall.WithModel("big"), seawall.WithRetry(seawall.Retry{MaxAttempts: 1}))
+
+	chat := fallback.Hold(fallback.Chain(fallback.Options{}, primary, second))
+
+	req := seawall.ChatRequest{Messages: []seawall.Message{seawall.User("The capital of France?")}}
+	for chunk, err := range chat.ChatStream(context.Background(), req) {
+		if err != nil {
+			log.Print(err)
+			return
+		}
+		fmt.Print(chunk.Text)
+	}
+	// Output: It is Paris.
 }

@@ -1,26 +1,17 @@
 package fallback
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"reflect"
-	"runtime/debug"
+	"maps"
+	"net/http"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/chatter"
 	"github.com/seawall-go/seawall/internal/step"
 	"github.com/seawall-go/seawall/limiter"
-)
-
-// maxStreamBytes bounds the chunks that a flight keeps for its readers.
-const maxStreamBytes = 64 << 20
-
-var (
-	errStreamTooLarge = fmt.Errorf("%w: the stream is over the %d MiB that fallback.Cache holds; set MaxTokens", seawall.ErrProtocol, maxStreamBytes>>20)
-	errExited         = errors.New("the goroutine of the call exited")
 )
 
 // flightKey is all that calls must have in common to share a request.
@@ -30,6 +21,7 @@ type flightKey struct {
 	timeouts           seawall.Timeouts
 	maxAttempts        int
 	priority           limiter.Priority
+	affinity           string
 	alternative, hurry bool
 	stop               <-chan struct{}
 	again              bool // its callers have outlasted an earlier flight
@@ -46,12 +38,15 @@ type flights struct {
 
 // A flight is one call that runs on its own goroutine for any number of callers.
 type flight struct {
-	key     flightKey
-	began   time.Time
-	due     time.Time // for the caller who began it, or zero
-	owner   *step.Owner
-	cancel  context.CancelCauseFunc
-	callers int // guarded by flights.mu
+	key    flightKey
+	began  time.Time
+	due    time.Time // for the caller who began it, or zero
+	owner  *step.Owner
+	cancel context.CancelCauseFunc
+
+	// These are guarded by flights.mu.
+	callers   map[*caller]context.Context
+	committed bool // the call has had a side effect
 
 	mu     sync.Mutex
 	chunks []seawall.Chunk
@@ -60,31 +55,73 @@ type flight struct {
 	done     chan struct{} // closed once the rest is set
 	resp     *seawall.ChatResponse
 	err      error
-	panicked error
+	panicked any
 }
 
-// join adds a caller, who must leave, to the flight for key. If none will do, it
-// starts one that does work.
-func (fs *flights) join(ctx context.Context, key flightKey, work func(context.Context, *flight) error) *flight {
-	due := dueOf(ctx)
+// join adds c, which must leave, to the flight for key. If none will do, it starts
+// one that does work. header is that of the call's options.
+func (fs *flights) join(ctx context.Context, c *caller, key flightKey, header http.Header, work func(context.Context, *flight) error) *flight {
+	h := step.From(ctx)
+	due := dueOf(ctx, h)
+
+	fs.mu.Lock()
+	f := fs.byKey[key]
+	if f == nil || f.overdue() || (fs.chained && f.tooSlowFor(due)) {
+		f = &flight{
+			key: key, began: time.Now(), due: due, owner: step.NewOwner(h.Owner, header.Clone()),
+			callers: map[*caller]context.Context{}, done: make(chan struct{}),
+		}
+		fs.byKey[key] = f
+		fs.start(ctx, f, work)
+	}
+	f.callers[c] = ctx
+	committed := f.committed
+	fs.mu.Unlock()
+
+	// This caller's headers go where the flight's do, and may go there again.
+	h.Owner.Follow(f.owner)
+	if committed {
+		step.Commit(ctx)
+	}
+	return f
+}
+
+// start runs work with the values of ctx, which is the first caller's. The call
+// plans its waits and its steps for that caller's deadline, but a request on the
+// wire may pass it for the sake of the others.
+func (fs *flights) start(ctx context.Context, f *flight, work func(context.Context, *flight) error) {
+	deadline := deadlineOf(ctx)
+	h := step.From(ctx)
+	h.By = earlier(h.By, deadline)
+	h.Owner = f.owner
+
+	ctx = context.WithValue(context.WithoutCancel(ctx), plannedKey{}, deadline)
+	ctx = step.OnCommit(step.With(ctx, h), func() bool { return fs.commit(f) })
+	ctx, f.cancel = context.WithCancelCause(ctx)
+	go fs.fly(f, func() error { return explain(ctx, work(ctx, f)) })
+}
+
+// commit passes a [step.Commit] on to every caller of f, and reports whether any of
+// them still wants the side effect.
+func (fs *flights) commit(f *flight) bool {
+	fs.mu.Lock()
+	f.committed = true
+	callers := slices.Collect(maps.Values(f.callers))
+	fs.mu.Unlock()
+
+	wanted := false
+	for _, ctx := range callers {
+		if step.Commit(ctx) {
+			wanted = true
+		}
+	}
+	return wanted
+}
+
+func (fs *flights) isCommitted(f *flight) bool {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	f := fs.byKey[key]
-	if f == nil || f.overdue() || fs.chained && f.tooSlowFor(due) {
-		h := step.From(ctx)
-		h.Owner = cmp.Or(h.Owner, new(step.Owner))
-		f = &flight{key: key, began: time.Now(), due: due, owner: h.Owner, done: make(chan struct{})}
-		fs.byKey[key] = f
-
-		// The call plans its waits and its steps for this caller's deadline, but a
-		// request on the wire may pass it for the sake of the others.
-		h.By = due
-		ctx = step.With(context.WithValue(context.WithoutCancel(ctx), plannedKey{}, deadlineOf(ctx)), h)
-		ctx, f.cancel = context.WithCancelCause(ctx)
-		go fs.fly(f, func() error { return explain(ctx, work(ctx, f)) })
-	}
-	f.callers++
-	return f
+	return f.committed
 }
 
 // overdue reports whether f has been silent past its time. Newcomers would keep a
@@ -104,7 +141,7 @@ func (f *flight) tooSlowFor(due time.Time) bool {
 func (fs *flights) fly(f *flight, work func() error) {
 	defer func() {
 		if v := recover(); v != nil {
-			f.panicked = fmt.Errorf("%v\n\n%s", v, debug.Stack())
+			f.panicked = withStack(v)
 		}
 		fs.mu.Lock()
 		fs.forget(f)
@@ -122,16 +159,13 @@ func (fs *flights) forget(f *flight) {
 	}
 }
 
-// leave takes the caller with ctx off f. The last one ends it, with the cause that
-// ended ctx, and waits for it.
-func (fs *flights) leave(ctx context.Context, f *flight) (last bool) {
-	// This caller's headers went where the flight's did, and may go there again.
-	if owner := step.From(ctx).Owner; owner != nil {
-		owner.Follow(f.owner)
-	}
+// leave takes c, whose context is ctx, off f. The last one ends it, with the cause
+// that ended ctx, and waits for it.
+func (fs *flights) leave(ctx context.Context, c *caller, f *flight) (last bool) {
 	fs.mu.Lock()
-	if f.callers--; f.callers == 0 {
-		last = true
+	delete(f.callers, c)
+	last = len(f.callers) == 0
+	if last {
 		fs.forget(f)
 	}
 	fs.mu.Unlock()
@@ -153,7 +187,7 @@ func (f *flight) outcome() error {
 		panic(f.panicked)
 	}
 	if f.err != nil {
-		return typed(f.err)
+		return chatter.Typed(f.err)
 	}
 	return nil
 }
@@ -161,25 +195,19 @@ func (f *flight) outcome() error {
 // record keeps the chunks of a stream for the callers, and returns the whole answer.
 func (f *flight) record(ctx context.Context, c seawall.Chatter, req seawall.ChatRequest) (*seawall.ChatResponse, error) {
 	var whole seawall.Accumulator
-	bytes := 0
+	var size streamSize
 	for chunk, err := range c.ChatStream(ctx, req) {
 		if err != nil {
 			return nil, err
 		}
-		// What every chunk repeats is held once.
-		own := chunk
-		own.ID, own.Model = "", ""
-		if bytes += footprint(reflect.ValueOf(&own)); bytes > maxStreamBytes {
-			return nil, errStreamTooLarge
+		if err := size.add(chunk); err != nil {
+			return nil, err
 		}
 		whole.Add(chunk)
 		f.add(copyChunk(chunk))
 	}
-	switch {
-	case ctx.Err() != nil: // a stream that is not a client's may end quietly
-		return nil, ctx.Err()
-	case bytes == 0:
-		return nil, errNoAnswer
+	if err := size.end(ctx); err != nil {
+		return nil, err
 	}
 	return whole.Response(), nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/chatter"
 	"github.com/seawall-go/seawall/internal/step"
 )
 
@@ -21,19 +22,19 @@ type merged struct {
 
 func (m merged) Chat(ctx context.Context, req seawall.ChatRequest) (*seawall.ChatResponse, error) {
 	var resp *seawall.ChatResponse
-	err := m.ride(ctx, &req, false, func(r *rider) (bool, error) {
+	err := m.share(ctx, &req, false, func(w *caller) (bool, error) {
 		select {
-		case <-r.done:
+		case <-w.done:
 		case <-ctx.Done():
-			return false, r.giveUp(ctx)
+			return false, w.giveUp(ctx)
 		}
-		if err := r.outcome(); err != nil {
+		if err := w.outcome(); err != nil {
 			return false, err
 		}
-		if err := r.judge(ctx, &r.resp.Meta); err != nil {
+		if err := w.judge(ctx, &w.resp.Meta); err != nil {
 			return false, err
 		}
-		resp = copyResponse(r.resp)
+		resp = copyResponse(w.resp)
 		return true, nil
 	})
 	return resp, err
@@ -41,31 +42,37 @@ func (m merged) Chat(ctx context.Context, req seawall.ChatRequest) (*seawall.Cha
 
 func (m merged) ChatStream(ctx context.Context, req seawall.ChatRequest) iter.Seq2[seawall.Chunk, error] {
 	return func(yield func(seawall.Chunk, error) bool) {
-		if err := m.ride(ctx, &req, true, func(r *rider) (bool, error) { return r.replay(ctx, yield) }); err != nil {
+		if err := m.share(ctx, &req, true, func(w *caller) (bool, error) { return w.replay(ctx, yield) }); err != nil {
 			yield(seawall.Chunk{}, err)
 		}
 	}
 }
 
-// ride has take read a flight. A caller who gets nothing from it because another
-// was in a hurry takes a second one.
-func (m merged) ride(ctx context.Context, req *seawall.ChatRequest, stream bool, take func(*rider) (delivered bool, err error)) error {
-	o, h := callOptions(ctx, req), step.From(ctx)
+// share joins a flight, and has take read it. A caller who gets nothing from it because another
+// was in a hurry joins a second one.
+func (m merged) share(ctx context.Context, req *seawall.ChatRequest, stream bool, take func(*caller) (delivered bool, err error)) error {
+	o := callOptions(ctx, req)
+	h := step.From(ctx)
 	key := flightKey{
 		request: m.key, stream: stream, restart: o.Restart, timeouts: o.Timeouts,
-		maxAttempts: o.MaxAttempts, priority: o.Priority, alternative: h.Alternative, hurry: h.Hurry,
+		maxAttempts: o.MaxAttempts, priority: o.Priority, affinity: o.Affinity,
+		alternative: h.Alternative, hurry: h.Hurry,
 	}
 	if h.Stop != nil {
 		key.stop = h.Stop.Done()
 	}
 	once := func() (again bool, err error) {
 		if ctx.Err() != nil {
-			return false, typed(ended(ctx))
+			return false, chatter.Typed(ended(ctx))
 		}
-		r := rider{merged: m, flight: m.flights.join(ctx, key, m.work(copyRequest(*req)))}
-		defer r.leave(ctx)
-		delivered, err := take(&r)
-		return err != nil && !delivered && r.outlasts(ctx) && (errors.Is(err, errCanned) || worthAnother(err)), err
+		w := &caller{merged: m}
+		w.flight = m.flights.join(ctx, w, key, o.Header, m.work(copyRequest(*req)))
+		defer w.leave(ctx)
+		delivered, err := take(w)
+		if err == nil || delivered || step.IsFinal(err) || !w.outlasts(ctx) {
+			return false, err
+		}
+		return errors.Is(err, errCanned) || (worthAnother(err) && !blamesRequest(err)), err
 	}
 	again, err := once()
 	if again {
@@ -88,7 +95,7 @@ func (m merged) work(req seawall.ChatRequest) func(context.Context, *flight) err
 		case err != nil:
 			return err
 		case resp == nil:
-			return errNoAnswer
+			return chatter.ErrNoAnswer
 		}
 		f.resp = copyResponse(resp) // without the spare capacity of the buffer it was read into
 		m.remember(m.key, f.resp)
@@ -96,67 +103,72 @@ func (m merged) work(req seawall.ChatRequest) func(context.Context, *flight) err
 	}
 }
 
-// A rider is one caller on a flight.
-type rider struct {
+// A caller is one of those who wait for a flight.
+type caller struct {
 	merged
 	*flight
 	left bool
 }
 
-func (r *rider) leave(ctx context.Context) (last bool) {
-	if r.left {
+func (w *caller) leave(ctx context.Context) (last bool) {
+	if w.left {
 		return false
 	}
-	r.left = true
-	return r.flights.leave(ctx, r.flight)
+	w.left = true
+	return w.flights.leave(ctx, w, w.flight)
 }
 
 // giveUp leaves because ctx is done. The last to leave gets the call's own error,
 // which keeps its last real cause.
-func (r *rider) giveUp(ctx context.Context) error {
+func (w *caller) giveUp(ctx context.Context) error {
 	why := ended(ctx)
-	if r.leave(ctx) {
-		if err := r.outcome(); errors.Is(err, context.Canceled) && errors.Is(why, context.Canceled) ||
-			errors.Is(err, context.DeadlineExceeded) && errors.Is(why, context.DeadlineExceeded) {
-			return err
+	if w.leave(ctx) {
+		err := w.outcome()
+		for _, kind := range []error{context.Canceled, context.DeadlineExceeded} {
+			if errors.Is(err, kind) && errors.Is(why, kind) {
+				return err
+			}
 		}
 	}
-	return typed(why)
+	return chatter.Typed(why)
 }
 
 // outlasts reports whether the caller still has more time than the flight had in
 // all, so that a call of its own might do better.
-func (r *rider) outlasts(ctx context.Context) bool {
-	if r.due.IsZero() || r.flight.key.again || ctx.Err() != nil {
+func (w *caller) outlasts(ctx context.Context) bool {
+	if w.due.IsZero() || w.flight.key.again || ctx.Err() != nil {
 		return false
 	}
-	due := dueOf(ctx)
-	allowed := r.due.Sub(r.began)
+	due := dueOf(ctx, step.From(ctx))
+	allowed := w.due.Sub(w.began)
 	return due.IsZero() || time.Until(due) > allowed+reserve(allowed)
 }
 
 // judge turns a canned reply into an error if the caller can do better.
-func (r *rider) judge(ctx context.Context, m *seawall.Meta) error {
-	if m == nil || m.Source != sourceStatic || !r.refuseCanned && !r.outlasts(ctx) {
+func (w *caller) judge(ctx context.Context, m *seawall.Meta) error {
+	if m == nil || m.Source != chatter.SourceStatic || (!w.refuseCanned && !w.outlasts(ctx)) {
 		return nil
 	}
-	if m.Cause == nil {
-		return typed(errCanned)
+	if w.flights.isCommitted(w.flight) {
+		return nil // a tool has run, so nothing may take this reply's place
 	}
-	return causes{typed(m.Cause), typed(errCanned)}.join()
+	if m.Cause == nil {
+		return chatter.Typed(errCanned)
+	}
+	return causes{chatter.Typed(m.Cause), chatter.Typed(errCanned)}.join()
 }
 
-func (r *rider) replay(ctx context.Context, yield func(seawall.Chunk, error) bool) (delivered bool, err error) {
+func (w *caller) replay(ctx context.Context, yield func(seawall.Chunk, error) bool) (delivered bool, err error) {
 	for i := 0; ; i++ {
-		c, ok := r.chunk(ctx, i)
+		c, ok := w.chunk(ctx, i)
 		switch {
 		case !ok && ctx.Err() != nil:
-			return i > 0, r.giveUp(ctx)
+			return i > 0, w.giveUp(ctx)
 		case !ok:
-			return i > 0, r.outcome()
+			return i > 0, w.outcome()
 		}
-		if i == 0 || r.refuseCanned {
-			if err := r.judge(ctx, c.Meta); err != nil {
+		if i == 0 || w.refuseCanned {
+			if err := w.judge(ctx, c.Meta); err != nil {
 				return i > 0, err
 			}
 		}

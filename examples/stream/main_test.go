@@ -98,6 +98,7 @@ func TestToolCallAndRescueWithoutRedis(t *testing.T) {
 	}
 
 	primary.Script(tool, tool, tool, tool, tool, seawalltest.Reply{Status: 400})
+	second.Script(seawalltest.Reply{Status: 400})
 	for _, want := range []string{"done\ndata: false", "error\ndata: bad_request"} {
 		if got := ask(); !strings.HasSuffix(got, "event: "+want+"\n\n") {
 			t.Errorf("got %s, want the event %q", got, want)

@@ -4,9 +4,13 @@ package step
 
 import (
 	"context"
-	"sync/atomic"
+	"fmt"
 	"time"
 )
+
+// ErrTooSlow is matched by the cause with which a chain cancels a step that has
+// had its time. A client takes that cause, and no other, for a timeout.
+var ErrTooSlow = fmt.Errorf("the step was too slow: %w", context.DeadlineExceeded)
 
 // Hint describes the step that a call belongs to.
 type Hint struct {
@@ -19,28 +23,17 @@ type Hint struct {
 	// By is when the step will be given up unless output has begun, or zero. The
 	// client starts no wait that ends later. A stream's limit cannot be a context
 	// deadline, which would cut a healthy answer; the chain cancels the context
-	// instead, with a cause that matches [context.DeadlineExceeded].
+	// instead, with a cause that matches [ErrTooSlow].
 	By time.Time
-	// Owner is shared by all the steps of one call, nested chains included.
+	// Next is when another step will start beside this one, or zero. A nested chain
+	// divides the time until then.
+	Next time.Time
+	// Owner keeps the caller's headers from other providers than the first. It may be nil.
 	Owner *Owner
 	// Stop, unless nil, ends the call gently: once it is done the call ends its
 	// waits and sends nothing more, but a request on the wire may finish.
 	Stop context.Context
 }
-
-// Owner remembers the first provider that a call was meant for. The call's own
-// headers, which may hold credentials, go to that provider only.
-type Owner struct{ origin atomic.Pointer[string] }
-
-// Claim reports whether origin is the first provider to have asked.
-func (o *Owner) Claim(origin string) bool {
-	o.origin.CompareAndSwap(nil, &origin)
-	return *o.origin.Load() == origin
-}
-
-// Follow takes other's provider, unless o has one. It is for a call that was
-// merged into another, and so never reached a client.
-func (o *Owner) Follow(other *Owner) { o.origin.CompareAndSwap(nil, other.origin.Load()) }
 
 type key struct{}
 
@@ -53,4 +46,11 @@ func With(ctx context.Context, h Hint) context.Context {
 func From(ctx context.Context) Hint {
 	h, _ := ctx.Value(key{}).(Hint)
 	return h
+}
+
+// Alone returns a context for calls that no other step can stand in for, such as
+// those of a tool. They wait and retry as if there were no chain or batch, but the
+// caller's headers are still kept from other providers.
+func Alone(ctx context.Context) context.Context {
+	return With(ctx, Hint{Owner: From(ctx).Owner})
 }
