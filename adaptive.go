@@ -1,7 +1,6 @@
 package seawall
 
 import (
-	"errors"
 	"net/http"
 
 	"github.com/seawall-go/seawall/internal/adaptive"
@@ -31,23 +30,24 @@ func (a *attempt) loadEnded(o outcome) {
 
 // refusedForLoad reports whether the provider said that it has too much to do.
 func (a *attempt) refusedForLoad() bool {
-	if a.reply == nil {
-		return false
-	}
-	throttled := a.failed.retry && errors.Is(a.failed, ErrRateLimited)
-	return throttled || a.reply.StatusCode == http.StatusServiceUnavailable
+	return a.throttled() || a.status() == http.StatusServiceUnavailable
 }
 
 func (a *attempt) reportLoad(s adaptive.Sample) {
 	k := a.call
 	slots := k.client.slots
+	slot := &a.slot
+	if e := a.target.endpoint; e.slots != nil {
+		slots = e.slots
+		slot = &a.endpointSlot
+	}
 	if slots.adaptive == nil {
 		return
 	}
-	s.Class = adaptive.Class{Model: k.model.name, Stream: k.info.Stream}
-	from, to := slots.adaptive.Report(&a.slot.load, s)
+	s.Class = adaptive.Class{Model: k.info.Model, Stream: k.info.Stream}
+	from, to := slots.adaptive.Report(&slot.load, s)
 	if from != to {
-		slots.queue.Wake()
-		notify(k.ctx, k.client.cfg.observers, onLimit, LimitEvent{From: from, To: to})
+		slots.wake()
+		notify(k.ctx, k.client.cfg.observers, onLimit, LimitEvent{From: from, To: to, Endpoint: a.target.endpoint.name})
 	}
 }

@@ -1,37 +1,42 @@
 package seawall
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strings"
+	"math/rand/v2"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/pacer"
 	"github.com/seawall-go/seawall/internal/waitq"
 )
 
-// patience is the longest wait for a provider or a quota when a fallback could
-// answer instead.
-const patience = 2 * time.Second
+const (
+	// patience is the longest wait for a provider or a quota when a fallback could
+	// answer instead.
+	patience = 2 * time.Second
+	// recheckAfter is how often a call looks again for what may come at any time.
+	recheckAfter = 100 * time.Millisecond
+	// scarceFor is how long after a shortage a lane still expects another.
+	scarceFor = time.Second
+	// trustedAnswers is how many timed answers it takes to refuse a call before it
+	// has waited.
+	trustedAnswers = 8
+)
 
-// permit is all that an attempt holds, and gives back when it finishes.
-type permit struct {
-	slot    slot
-	charges charges
-	paced   pacer.Mark
-	ticket  ticket
-}
-
-// admission takes a call from "wants to send" to "may send". It is the one place
-// that orders the breaker, the cooldown, the slot and the quota.
+// admission takes a call from "wants to send" to "may send".
 type admission struct {
 	*attempt
 	entered  time.Time
-	deadline time.Time
-	queued   time.Duration // spent waiting for slots
-	held     string        // why the gate has held the call back, if it has
-	roomAt   time.Time     // when it last expected room
+	deadline time.Time // the call's
+
+	gateDeadline time.Time // when it stops waiting for room
+
+	lacked shortage  // the latest that held the call at the gate
+	roomAt time.Time // when that was expected to end
+	waited bool      // it has been in a queue
+
+	atBreaker, atGate, atSlots time.Duration
+	gateReason                 string // what the time at the gate went to
 }
 
 // admit waits until the call may send a request, and returns the attempt that
@@ -43,13 +48,18 @@ func (k *call) admit() (*attempt, error) {
 	if stop := k.hint.Stop; stop != nil && stop.Err() != nil {
 		return nil, errFinished
 	}
-	if k.admitted = (&attempt{call: k}); k.direct {
+	k.admitted = &attempt{call: k}
+	if k.direct {
+		k.admitted.target = k.lane.targets[0]
 		return k.admitted, nil
 	}
+
 	m := admission{attempt: k.admitted, entered: time.Now(), deadline: k.deadline()}
 	err := m.wait()
 	m.reportWaits()
-	k.reportBreaker()
+	for _, t := range k.lane.targets {
+		t.reportBreaker(k)
+	}
 	if err == nil {
 		return m.attempt, nil
 	}
@@ -61,41 +71,320 @@ func (k *call) admit() (*attempt, error) {
 	return nil, f
 }
 
-// wait takes the call through the model's gate and the client's queue for slots.
+// wait passes the defenses in order: the breaker, the pause after a 429, a slot,
+// and the quota. It holds nothing while it waits, so when a later step finds that
+// things have changed, it starts again.
 func (m *admission) wait() error {
-	k := m.call
-	if err := k.model.quota.check(k); err != nil {
+	if err := m.call.checkSize(); err != nil {
 		return err
 	}
+	defer m.stepBack()
 	for {
-		// An open breaker answers at once, even if others wait at the gate.
-		if err := k.model.breaker.refusal(); err != nil {
+		if err := m.awaitBreaker(); err != nil {
 			return err
 		}
-		r := m.request()
-		if limit := m.entered.Add(patience); k.hint.Hurry && (r.Deadline.IsZero() || limit.Before(r.Deadline)) {
-			r.Deadline = limit
+		err := m.awaitRoom()
+		if err == nil && !m.permitted() {
+			err = m.awaitSlot()
 		}
-		if k.model.gate.Len() > 0 {
-			m.noteHeld()
+		if m.permitted() {
+			return nil
 		}
-		if err := k.model.gate.Wait(k.waits, r, m.try); err != nil || m.slot.held {
+		if err != nil && !errors.Is(err, ErrCircuitOpen) {
 			return err
 		}
-		if err := m.queueForSlot(false); err != nil {
-			return err
-		}
-		ok, wait, err := m.claim(k.waits)
-		if ok || err != nil {
-			return err
-		}
-		m.denied(wait)
 	}
+}
+
+func (m *admission) permitted() bool { return m.target != nil }
+
+// awaitBreaker returns once some breaker lets the call through. Early in an outage
+// a call without a fallback waits for the probes, since most outages are short.
+func (m *admission) awaitBreaker() error {
+	k := m.call
+	for {
+		_, refusal := k.bestStanding()
+		if refusal == nil {
+			return nil
+		}
+		// A probe may succeed at any time, and those who wait must not all wake at once.
+		pause := recheckAfter + rand.N(recheckAfter)
+		if !k.waitsOut(refusal, pause) {
+			k.noteRefused()
+			return refusal
+		}
+		m.atBreaker += pause
+		if !sleep(k.waits, pause) {
+			return ended(k.waits)
+		}
+	}
+}
+
+// noteRefused tells the breakers of a call that they have failed.
+func (k *call) noteRefused() {
+	if k.hint.Alternative {
+		return
+	}
+	for _, t := range k.lane.targets {
+		t.breaker.noteRefusal()
+	}
+}
+
+// waitsOut reports whether k may wait that much longer for a breaker that has
+// refused it.
+func (k *call) waitsOut(refusal *failure, pause time.Duration) bool {
+	until := time.Now().Add(pause)
+	if deadline := k.deadline(); !deadline.IsZero() && !until.Before(deadline) {
+		return false
+	}
+	return !k.hint.Hurry && until.Before(refusal.holdUntil)
+}
+
+// awaitRoom waits at the lane's gate until a target has room. If a slot is free by
+// then, the call leaves with its permit.
+func (m *admission) awaitRoom() error {
+	k := m.call
+	r := m.request()
+	r.Weight = k.quotaWeight()
+	if limit := k.roomDeadline(m.entered); !limit.IsZero() && (r.Deadline.IsZero() || limit.Before(r.Deadline)) {
+		r.Deadline = limit
+	}
+	r.Resume = m.isAhead()
+	m.gateDeadline = r.Deadline
+	if k.lane.gate.Len() > 0 {
+		m.waited = true
+		m.lacked = k.lane.latestShortage().shortage
+	}
+	began := time.Now()
+	err := k.lane.gate.Wait(k.waits, r, m.tryRoom)
+	if m.lacked.reason != "" {
+		m.atGate += time.Since(began)
+		m.gateReason = m.lacked.reason
+	}
+	return err
+}
+
+// tryRoom is the test at the gate. It never blocks on a queue, and holds nothing
+// when it says no. It says yes without a permit if only the client's slots are full.
+func (m *admission) tryRoom() (ok bool, wait time.Duration, err error) {
+	k := m.call
+	slots := k.client.slots
+	if err := m.stillWorthWaiting(); err != nil {
+		return false, 0, err
+	}
+
+	if m.mustStayBehind() {
+		m.waited = true
+		m.lacked = k.lane.latestShortage().shortage
+		return false, m.recheck(), nil
+	}
+
+	released := slots.released.Load()
+	_, short := k.pick(nil)
+	if short.reason == "" && !slots.allows(&k.route.share, k.options.Priority) {
+		short.reason = reasonQueue
+	}
+	if short.reason == "" {
+		if slots.queue.Len() > 0 || !slots.take(&m.slot, &k.route.share) {
+			m.goAhead()
+			return true, 0, nil
+		}
+		short, err = m.claim(k.waits, nil)
+		if err != nil || m.permitted() {
+			return m.permitted(), 0, err
+		}
+	}
+
+	m.noteShortage(short)
+	k.lane.ahead.CompareAndSwap(k, nil) // it has the turn, which keeps the others back
+	if short.reason != reasonQueue {
+		return false, short.wait, nil
+	}
+	slots.wakeOnRelease(&k.lane.gate, released)
+	return false, m.recheck(), m.stuckBehindTimeouts()
+}
+
+// recheck returns when to look again for something that may come at any time. It is
+// short enough that the queue does not take the wait for hopeless.
+func (m *admission) recheck() time.Duration {
+	if m.gateDeadline.IsZero() {
+		return recheckAfter
+	}
+	return max(min(recheckAfter, time.Until(m.gateDeadline)/2), time.Millisecond)
+}
+
+// goAhead is called as the call leaves the gate to wait for a slot. While room is scarce
+// they go one at a time. Otherwise all would go, the first would use up the room, and
+// the rest would come back.
+func (m *admission) goAhead() {
+	if l := m.call.lane; l.scarce() {
+		l.ahead.Store(m.call)
+	}
+}
+
+func (m *admission) isAhead() bool { return m.call.lane.ahead.Load() == m.call }
+
+func (m *admission) mustStayBehind() bool {
+	k := m.call
+	ahead := k.lane.ahead.Load()
+	return ahead != nil && ahead != k && ahead.options.Priority >= k.options.Priority && k.lane.scarce()
+}
+
+// stepBack lets the next call go ahead, once this one's admission is over.
+func (m *admission) stepBack() {
+	if l := m.call.lane; l.ahead.CompareAndSwap(m.call, nil) {
+		l.gate.Wake()
+	}
+}
+
+// awaitSlot waits for one of the client's slots, and then claims the rest of the
+// permit. It may return nil without one, if the room has gone meanwhile.
+func (m *admission) awaitSlot() error {
+	k := m.call
+	r := m.request()
+	// A call that has waited for quota goes first, or smaller ones would take the room.
+	r.Front = r.Front || (m.isAhead() && m.lackedQuota())
+	m.waited = m.waited || k.client.slots.queue.Len() > 0
+
+	began := time.Now()
+	err := k.client.slots.wait(k.waits, r, &m.slot, &k.route.share, m.checkInSlotQueue)
+	m.atSlots += time.Since(began)
+	if errors.Is(err, errOverShare) {
+		return nil
+	}
+	if err != nil {
+		m.lacked = shortage{}
+		return err
+	}
+
+	// The wait may have been long enough for the call to be of no use any more.
+	if m.waited && m.tooLate() {
+		k.client.slots.release(&m.slot)
+		m.lacked = shortage{}
+		return &waitq.LateError{}
+	}
+	short, err := m.claim(k.waits, nil)
+	if short.reason != "" {
+		m.noteShortage(short)
+	}
+	return err
+}
+
+// checkInSlotQueue is asked each time that it is the call's turn for a slot.
+func (m *admission) checkInSlotQueue() error {
+	if _, refusal := m.call.bestStanding(); refusal != nil {
+		return refusal
+	}
+	if !m.call.client.slots.hasRoom() {
+		m.waited = true
+	}
+	return m.stuckBehindTimeouts()
+}
+
+// stillWorthWaiting is asked each time that it is the call's turn at the gate.
+func (m *admission) stillWorthWaiting() error {
+	if _, refusal := m.call.bestStanding(); refusal != nil {
+		return refusal
+	}
+	if m.waited && m.tooLate() {
+		return &waitq.LateError{}
+	}
+	return nil
+}
+
+// stuckBehindTimeouts sends a call to its fallback, rather than let it wait for
+// slots that are held by requests to a provider that has stopped answering.
+func (m *admission) stuckBehindTimeouts() error {
+	if k := m.call; k.hint.Alternative && k.lane.timingOut() {
+		return &failure{kind: ErrOverloaded, retry: true, advice: "every slot is taken, and the provider has stopped answering"}
+	}
+	return nil
+}
+
+// claim adds the client's quota and a target that is not in skip to a slot that is
+// held. If it cannot, it gives the slot back and says what is lacking.
+func (a *attempt) claim(ctx context.Context, skip []*target) (shortage, error) {
+	k := a.call
+	claimed := false
+	defer func() {
+		if !claimed {
+			a.charges.refundFrom(ctx, 0)
+			k.client.slots.giveBack(&a.slot)
+		}
+	}()
+
+	t, lack := k.pick(skip)
+	if t == nil {
+		// If nothing is lacking, a breaker has just changed, and the call looks again.
+		return cmp.Or(lack, shortage{reason: reasonQueue}), nil
+	}
+	wait, err := k.route.quota.take(ctx, k, &a.charges)
+	if err != nil {
+		return shortage{}, err
+	}
+	if wait > 0 {
+		return shortage{reasonQuota, wait}, nil
+	}
+	for t != nil {
+		short, err := t.acquire(ctx, a)
+		if err != nil {
+			return shortage{}, err
+		}
+		if short.reason == "" {
+			claimed = true
+			return shortage{}, nil
+		}
+		skip = append(skip, t)
+		var others shortage
+		t, others = k.pick(skip)
+		lack = lack.or(short).or(others)
+	}
+	return lack, nil
+}
+
+// notedShortage is a shortage that a lane remembers.
+type notedShortage struct {
+	shortage
+	scarceUntil time.Time
+}
+
+func (l *lane) latestShortage() notedShortage {
+	if s := l.lacking.Load(); s != nil {
+		return *s
+	}
+	return notedShortage{shortage: shortage{reason: reasonQueue}}
+}
+
+func (l *lane) scarce() bool { return !time.Now().After(l.latestShortage().scarceUntil) }
+
+func (m *admission) noteShortage(s shortage) {
+	m.waited = true
+	m.lacked = s
+	m.roomAt = time.Now().Add(s.wait)
+	m.call.lane.lacking.Store(&notedShortage{s, m.roomAt.Add(scarceFor)})
+}
+
+func (m *admission) lackedQuota() bool {
+	return m.lacked.reason == reasonQuota || m.lacked.reason == reasonCooldown
 }
 
 func (m *admission) request() waitq.Request {
 	k := m.call
-	return waitq.Request{Priority: int(k.options.Priority), Weight: k.cost, Deadline: m.lastStart(8), Front: k.tries > 0}
+	return waitq.Request{
+		Priority: int(k.options.Priority),
+		Tenant:   k.options.Tenant,
+		Deadline: m.lastStart(trustedAnswers),
+		Front:    k.attempts.Load() > 0,
+	}
+}
+
+// roomDeadline returns when k stops waiting for a pause or a quota, apart from its
+// own deadline, or zero.
+func (k *call) roomDeadline(entered time.Time) time.Time {
+	if k.hint.Hurry {
+		return entered.Add(patience + time.Millisecond) // a wait of just that long is allowed
+	}
+	return k.throttleDeadline()
 }
 
 // lastStart returns the time after which a request is unlikely to be answered
@@ -107,12 +396,14 @@ func (m *admission) lastStart(samples int) time.Time {
 		return m.deadline
 	}
 	k := m.call
-	times := k.model.answerTimes(k.info.Stream)
+	times := k.route.answerTimes(k.info.Stream)
 	if k.info.Stream && !m.deadline.Equal(k.hint.By) {
-		times = &k.model.wholeStream
+		times = &k.route.wholeStream
 	}
-	quick, slow := times.Quantile(0.1, samples), times.Quantile(0.98, samples)
-	return m.deadline.Add(-max(quick, min(slow, m.deadline.Sub(m.entered)/2)))
+	quick := times.Quantile(0.1, samples)
+	slow := times.Quantile(0.98, samples)
+	half := m.deadline.Sub(m.entered) / 2
+	return m.deadline.Add(-max(quick, min(slow, half)))
 }
 
 // tooLate is asked when a wait ends, since more is known by then about how long
@@ -121,154 +412,14 @@ func (m *admission) tooLate() bool {
 	return !m.deadline.IsZero() && time.Now().After(m.lastStart(1))
 }
 
-// try is the gate's test. It holds no slot when it says no. It says yes without a
-// permit if slots, and not the quota, are what is scarce.
-func (m *admission) try() (ok bool, wait time.Duration, err error) {
-	k, s := m.call, m.call.client.slots
-	if err := k.model.breaker.refusal(); err != nil {
-		return false, 0, err
-	}
-	if m.held != "" && m.tooLate() {
-		return false, 0, &waitq.LateError{}
-	}
-	if wait = k.model.pacer.Wait(pacer.Cost{Input: k.cost}); wait == 0 {
-		if s.queue.Len() > 0 || !s.take(&m.slot) {
-			if until := k.model.scarceUntil.Load(); until == nil || time.Now().After(*until) {
-				return true, 0, nil
-			}
-			// The call keeps its turn, or smaller ones would take the room it waited for.
-			if err := m.queueForSlot(m.held != ""); err != nil {
-				return false, 0, err
-			}
-		}
-		ok, wait, err = m.claim(k.waits)
-	}
-	if wait > 0 {
-		m.denied(wait)
-	}
-	return ok, wait, err
-}
-
-// denied notes that the quota or the pacer has no room for that long.
-func (m *admission) denied(wait time.Duration) {
-	m.roomAt = time.Now().Add(wait)
-	m.call.model.scarceUntil.Store(new(m.roomAt.Add(time.Second)))
-	m.noteHeld()
-}
-
-func (m *admission) noteHeld() {
-	if m.held = reasonQuota; m.call.model.pacer.Paused() > 0 {
-		m.held = reasonCooldown
-	}
-}
-
-// queueForSlot waits for a slot, ahead of the others if front is set.
-func (m *admission) queueForSlot(front bool) error {
-	k, s := m.call, m.call.client.slots
-	r := m.request()
-	r.Front = r.Front || front
-	began := time.Now()
-	defer func() { m.queued += time.Since(began) }()
-	err := s.wait(k.waits, r, &m.slot, func() error {
-		if time.Now().After(began) && m.tooLate() {
-			return &waitq.LateError{}
-		}
-		if k.hint.Alternative && k.model.breaker.silent() {
-			return &failure{kind: ErrOverloaded, retry: true, advice: "every slot is taken, and the provider has stopped answering"}
-		}
-		return k.model.breaker.refusal()
-	})
-	if _, late := errors.AsType[*waitq.LateError](err); late {
-		return &failure{
-			kind: ErrOverloaded, also: errDeadline, cause: err, retry: true,
-			advice: "no slot came free in time for an answer; raise Concurrency.Limit, the deadline or Timeouts.Total, or send less",
-		}
-	}
-	return err
-}
-
-// claim adds the quota and the breaker's ticket to a slot that is held, or else
-// gives the slot back.
-func (a *attempt) claim(ctx context.Context) (ok bool, wait time.Duration, err error) {
-	k := a.call
-	defer func() {
-		if !ok {
-			a.charges.refund(ctx)
-			k.model.breaker.report(&a.ticket, neutral)
-			k.client.slots.release(&a.slot)
-		}
-	}()
-	// The wait for the slot may have seen a 429.
-	if wait = k.model.pacer.Wait(pacer.Cost{Input: k.cost}); wait > 0 {
-		return false, wait, nil
-	}
-	if wait, err = k.model.quota.take(ctx, k, &a.charges); wait > 0 || err != nil {
-		return false, wait, err
-	}
-	if a.ticket, err = k.model.breaker.admit(); err != nil {
-		return false, 0, err
-	}
-	if a.paced, wait = k.model.pacer.Take(pacer.Cost{Input: k.cost}); wait > 0 {
-		return false, wait, nil
-	}
-	return true, 0, nil
-}
-
-// errDeadline is what a call matches when its time runs out in a queue.
-var errDeadline = errors.Join(ErrTimeout, context.DeadlineExceeded)
-
-// The values of WaitEvent.Reason.
-const (
-	reasonQueue    = "queue"
-	reasonQuota    = "quota"
-	reasonCooldown = "cooldown"
-)
-
-func (m *admission) explain(err error) *failure {
-	k := m.call
-	if f, ok := errors.AsType[*failure](err); ok {
-		return f
-	}
-	if late, ok := errors.AsType[*waitq.LateError](err); ok {
-		f := &failure{kind: ErrRateLimited, retry: true, wait: max(late.Wait, k.model.pacer.Paused())}
-		f.advice = "the quota has no room in time for an answer; raise the quota or the deadline, or send less"
-		if !m.deadline.IsZero() && !time.Now().Before(m.deadline) {
-			f.also = errDeadline
-		}
-		if k.model.pacer.Paused() > 0 {
-			f.advice = fmt.Sprintf("the provider has asked for a pause, of which %v remain", f.wait.Round(time.Millisecond))
-		}
-		return f
-	}
-	if errors.Is(err, waitq.ErrFull) {
-		f := &failure{kind: ErrOverloaded, cause: err, retry: true, advice: "raise Concurrency.Limit or Concurrency.Queue, or send less"}
-		if m.held != "" {
-			f.also, f.wait = ErrRateLimited, max(time.Until(m.roomAt), k.model.pacer.Paused())
-			f.advice = "calls are waiting for quota; raise the quota or Concurrency.Queue, or send less"
-		}
-		return f
-	}
-	f := *ended(k.waits)
-	if errors.Is(&f, ErrTimeout) && m.held != "" {
-		f.also = errors.Join(f.also, ErrRateLimited)
-		f.advice = strings.TrimPrefix(f.advice+"; the call was still waiting for quota", "; ")
-	} else if errors.Is(&f, ErrTimeout) && m.queued > 0 {
-		f.also = errors.Join(f.also, ErrOverloaded)
-		f.advice = strings.TrimPrefix(f.advice+"; the call was still waiting for a slot", "; ")
-	}
-	return &f
-}
-
-func (m *admission) reportWaits() {
-	k := m.call
-	all := k.client.cfg.observers
-	if len(all) == 0 {
-		return
-	}
-	if m.queued > 0 {
-		notify(k.ctx, all, onWait, WaitEvent{k.info, reasonQueue, m.queued})
-	}
-	if d := time.Since(m.entered) - m.queued; m.held != "" && d > 0 {
-		notify(k.ctx, all, onWait, WaitEvent{k.info, m.held, d})
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
 	}
 }

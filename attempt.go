@@ -3,18 +3,12 @@ package seawall
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/dialect"
-)
-
-const (
-	maxRedirects  = 5
-	maxErrorBytes = 1 << 20
+	"github.com/seawall-go/seawall/internal/wire"
 )
 
 // An attempt is one request, from its admission to the end of its reply. It is
@@ -23,124 +17,85 @@ type attempt struct {
 	call *call
 	permit
 
-	number    int
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	watchdog  watchdog
-	request   *http.Request
+	number   int
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	watchdog watchdog
+	sent     time.Time
+
+	to          wire.Target // what the request was encoded for
+	credentials http.Header // what the endpoint's Credentials gave
+	rejected    http.Header // what they gave before, if the provider refused that
+
+	request   *http.Request // nil until it is sent
 	reply     *http.Response
 	body      io.ReadCloser // the reply's, until it is closed
 	requestID string
-	sent      time.Time
 
-	// Set by accept.
-	result any
-	usage  Usage
+	// These are set by whoever reads the reply.
+	usage       Usage // as the provider reported it
+	outputs     int   // a stream's events with output
+	outputBytes int   // the text in them, where that is known
 
-	answered bool          // accept has succeeded
+	dripped time.Duration // how far a stream has fallen behind the slowest healthy pace
+
+	answered bool          // its reply, or its stream's first output, was accepted
 	latency  time.Duration // until then
 	finished bool
+	took     time.Duration // until then
 	failed   *failure
 	aborted  bool   // it failed because the call ended
 	refusal  []byte // the body of an error reply
 }
 
-// prepare gives a its context, so that it can be cancelled before it is sent.
-func (a *attempt) prepare(parent context.Context) {
-	k := a.call
-	a.ctx, a.cancel = context.WithCancelCause(parent)
-	a.number = int(k.attempts.Add(1))
-	k.client.counts.attempts.Add(1)
+// info identifies a's call, and where a went.
+func (a *attempt) info() CallInfo {
+	info := a.call.info
+	info.Host = a.target.host
+	info.Endpoint = a.target.endpoint.name
+	return info
 }
 
-// send makes the request and has the reply accepted. On failure a is finished.
-func (a *attempt) send() {
-	k := a.call
-	a.sent = time.Now()
-	a.request = k.request.WithContext(a.watchdog.start(a))
-	a.request.Header = overlay(a.request.Header, k.options.Header)
-	if len(k.options.Header) == 0 {
-		a.request.Header = a.request.Header.Clone() // some transports write to it
+// status returns the reply's status code, or zero if none came.
+func (a *attempt) status() int {
+	if a.reply == nil {
+		return 0
 	}
-	if host := a.request.Header["Host"]; len(host) > 0 {
-		a.request.Host = host[0]
-	}
-
-	err := a.roundTrip()
-	if err == nil {
-		a.requestID = dialect.RequestID(a.reply.Header)
-		err = a.read()
-	}
-	if err != nil {
-		a.finish(err)
-		return
-	}
-	a.watchdog.rest()
-	a.answered, a.latency = true, time.Since(a.sent)
-	k.model.answerTimes(k.info.Stream).Add(a.latency, a.usage.CompletionTokens)
-	if k.info.Stream {
-		a.loadBegan()
-		if a.ticket.probe {
-			// The others must not be refused for as long as this stream runs.
-			k.model.breaker.report(&a.ticket, succeeded)
-			k.reportBreaker()
-		}
-		k.model.breaker.began(&a.ticket)
-	}
+	return a.reply.StatusCode
 }
 
-func (a *attempt) read() error {
-	k := a.call
-	if status := a.reply.StatusCode; status >= http.StatusBadRequest {
-		body, err := io.ReadAll(io.LimitReader(a, maxErrorBytes))
-		if err != nil && k.ctx.Err() != nil {
-			return err
-		}
-		a.refusal = body // if it broke off, the status still speaks
-		return dialect.ParseFailure(a.refusal)
+// providerTime returns how long a finished attempt waited for the provider. That
+// leaves out the time that a stream's reader spent on its chunks.
+func (a *attempt) providerTime() time.Duration {
+	if !a.answered {
+		return a.took
 	}
-	if k.model.pacer.Observe(a.paced, a.reply.Header) {
-		k.model.gate.Wake()
-	}
-	return k.accept(a)
+	return a.latency + a.watchdog.waited + a.watchdog.silence()
 }
 
-// roundTrip follows redirects only within the origin, so that neither the
-// credentials nor the prompt can be sent elsewhere.
-func (a *attempt) roundTrip() error {
-	for r, hops := a.request, 0; ; hops++ {
-		if r.GetBody != nil {
-			r.Body, _ = r.GetBody() // ours, and it cannot fail
-		}
-		reply, err := a.call.client.cfg.transport.RoundTrip(r) //nolint:bodyclose // release closes it
-		if err != nil {
-			return a.connectionFailure(err)
-		}
-		if a.reply, a.body = reply, reply.Body; a.body == nil {
-			a.body = http.NoBody // as some test doubles leave it
-		}
-		if reply.StatusCode/100 != 3 || a.call.relayed {
-			return nil
-		}
-		to, err := r.URL.Parse(reply.Header.Get("Location"))
-		keepsMethod := r.Method == http.MethodGet || reply.StatusCode >= http.StatusTemporaryRedirect
-		if err != nil {
-			to = r.URL
-		}
-		if to.Scheme != r.URL.Scheme || to.Host != r.URL.Host || to.String() == r.URL.String() || !keepsMethod || hops == maxRedirects {
-			return &failure{kind: ErrProtocol, advice: fmt.Sprintf(
-				"HTTP %d redirects to %s://%s, which is not followed; set the base URL to the API's final address", reply.StatusCode, to.Scheme, to.Host)}
-		}
-		_ = a.body.Close() // nothing in it is wanted
-		a.reply, a.body = nil, nil
-		r = r.WithContext(r.Context())
-		r.URL = to
+// usageKnown reports whether the provider has said what all of a finished attempt used.
+func (a *attempt) usageKnown() bool { return a.failed == nil && a.usage.TotalTokens > 0 }
+
+// estimatedUsage returns the usage that the provider reported, with estimates in
+// place of what it did not. A stream that is left or cut never gets to its usage,
+// but has cost what it made so far.
+func (a *attempt) estimatedUsage() Usage {
+	const bytesPerToken = 4
+	u := a.usage
+	if a.usageKnown() {
+		return u
 	}
+	if u.PromptTokens == 0 {
+		u.PromptTokens = a.call.cost.Input
+	}
+	u.CompletionTokens = max(u.CompletionTokens, a.outputs, a.outputBytes/bytesPerToken)
+	u.TotalTokens = u.PromptTokens + u.CompletionTokens
+	return u
 }
 
 // Read reads the reply's body under the watchdog.
 func (a *attempt) Read(p []byte) (int, error) {
-	a.watchdog.watch()
+	a.watchdog.resume()
 	n, err := a.body.Read(p)
 	if err != nil && err != io.EOF {
 		err = &failure{kind: ErrInterrupted, also: ErrConnection, cause: err, retry: true, broken: true}
@@ -155,7 +110,8 @@ func (a *attempt) readAll(r io.Reader) ([]byte, error) {
 		return nil, tooLarge(limit)
 	}
 	const usual, trusted = 1536, 1 << 20
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(a.reply.ContentLength, usual), trusted)+bytes.MinRead))
+	size := min(max(a.reply.ContentLength, usual), trusted)
+	buf := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 	if _, err := buf.ReadFrom(io.LimitReader(r, int64(limit)+1)); err != nil {
 		return nil, err
 	}
@@ -176,26 +132,24 @@ func (a *attempt) finish(err error) {
 		return
 	}
 	a.finished = true
-	k := a.call
-	took := time.Since(a.sent)
+	a.took = time.Since(a.sent)
 	a.watchdog.stop()
 	if err != nil {
 		a.failed = a.classify(err)
 		a.cancel(errFinished)
 	}
-	a.account(took)
+	a.target.done(a)
 	a.release() // last, so that the slot's next holder sees this outcome
+
+	k := a.call
 	if all := k.client.cfg.observers; len(all) > 0 {
-		e := AttemptEvent{CallInfo: k.info, Attempt: a.number, RequestID: a.requestID, Duration: took}
-		if a.reply != nil {
-			e.StatusCode = a.reply.StatusCode
-		}
+		e := AttemptEvent{CallInfo: a.info(), Attempt: a.number, StatusCode: a.status(), RequestID: a.requestID, Duration: a.took}
 		if a.failed != nil {
 			e.Err = a.failed
 		}
 		notify(k.ctx, all, onAttemptDone, e)
 	}
-	k.reportBreaker()
+	a.target.reportBreaker(k)
 }
 
 // release gives back whatever a still holds.
@@ -208,27 +162,27 @@ func (a *attempt) release() {
 	if a.cancel != nil {
 		a.cancel(errFinished)
 	}
-	a.call.model.breaker.report(&a.ticket, neutral)
+	if a.target != nil {
+		a.target.breaker.report(a.call, &a.ticket, neutral)
+	}
+	a.releaseSlots()
+}
+
+// releaseSlots may be called from any goroutine, and more than once.
+func (a *attempt) releaseSlots() {
+	if a.target != nil && a.target.endpoint.slots != nil {
+		a.target.endpoint.slots.release(&a.endpointSlot)
+	}
 	a.call.client.slots.release(&a.slot)
 }
 
-func (a *attempt) account(took time.Duration) {
-	k, f := a.call, a.failed
-	if k.direct {
-		return
+// releaseTarget gives back what a holds of its target, when it will not go there
+// after all.
+func (a *attempt) releaseTarget() {
+	t := a.target
+	t.breaker.report(a.call, &a.ticket, neutral)
+	if t.endpoint.slots != nil {
+		t.endpoint.slots.giveBack(&a.endpointSlot)
 	}
-	outcome := a.outcome(took)
-	k.model.breaker.report(&a.ticket, outcome)
-
-	throttled := f != nil && f.retry && a.reply != nil && errors.Is(f, ErrRateLimited)
-	if throttled {
-		k.model.pacer.Throttle(a.paced, a.reply.Header, f.wait, k.client.cfg.retry.BaseDelay/2)
-	}
-	if f == nil && k.info.Stream {
-		k.model.wholeStream.Add(a.latency+a.watchdog.waited, a.usage.CompletionTokens)
-	}
-	a.loadEnded(outcome)
-	if a.charges.settle(k.ctx, a.usage.TotalTokens) {
-		k.model.gate.Wake()
-	}
+	a.target = nil
 }

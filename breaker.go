@@ -10,9 +10,9 @@ import (
 	"github.com/sony/gobreaker/v2"
 )
 
-// Breaker says when a model is failing, so that its calls fail at once with
-// [ErrCircuitOpen]. After OpenFor one request probes it, and closes the breaker
-// or opens it again.
+// Breaker says when a model is failing, so that its calls can go elsewhere, or fail
+// at once with [ErrCircuitOpen]. While it is open, single requests probe the model,
+// and the first answer closes it.
 //
 // It counts what the provider did: server errors, broken connections and
 // streams, timeouts, and a deadline that passed on a request that had had fair
@@ -21,25 +21,34 @@ type Breaker struct {
 	// ErrorRate is the share of failures in Window that opens it. The default is
 	// 0.3. [Off] disables the breaker, unless ConsecutiveFailures is set.
 	ErrorRate float64
-	// Window is rolling. The defaults are 10s and 30s.
-	Window, OpenFor time.Duration
+	// Window is rolling. The default is 10s.
+	Window time.Duration
+	// OpenFor, if set, is how long an open breaker refuses every call before it probes.
+	//
+	// By default it probes after 1s, and less often as the trouble lasts, up to every
+	// 30s. It refuses a call that has a fallback or another endpoint. It refuses other
+	// calls only while nearly every request fails, and in the first 8s of that they wait
+	// for the probes instead. The failures of one repeated request, or of one tenant,
+	// refuse nobody else.
+	OpenFor time.Duration
 	// MinRequests is the fewest outcomes in Window on which ErrorRate is judged.
 	// The default is 20.
 	MinRequests int
 	// ConsecutiveFailures opens it whatever the rate, which covers light traffic
-	// and sudden outages. The default is 10, and Off leaves only ErrorRate.
+	// and sudden outages. The default is 10, and Off leaves only ErrorRate. If it is
+	// set, so many failures in a row are an outage, in which calls do not wait.
 	ConsecutiveFailures int
 }
 
 func (b *Breaker) resolve() error {
-	streak := 10
+	streak := outageStreak
 	if b.ErrorRate == Off {
 		streak = Off
 	}
 	err := errors.Join(
 		setting("Breaker.ErrorRate", &b.ErrorRate, 0.3),
 		setting("Breaker.Window", &b.Window, 10*time.Second),
-		setting("Breaker.OpenFor", &b.OpenFor, 30*time.Second),
+		setting("Breaker.OpenFor", &b.OpenFor, longestProbeInterval),
 		setting("Breaker.MinRequests", &b.MinRequests, 20),
 		setting("Breaker.ConsecutiveFailures", &b.ConsecutiveFailures, streak),
 	)
@@ -61,146 +70,350 @@ type BreakerState int
 // The states of a breaker.
 const (
 	BreakerClosed   BreakerState = iota // calls go through
-	BreakerHalfOpen                     // one probe goes through
-	BreakerOpen                         // none does
+	BreakerHalfOpen                     // a probe goes through
+	BreakerOpen                         // calls are refused, as Breaker.OpenFor says
 )
 
 // String returns "closed", "half-open" or "open".
 func (s BreakerState) String() string { return gobreaker.State(s).String() }
 
-type outcome int
-
 const (
-	neutral outcome = iota
-	succeeded
-	failed
-	timedOut
+	firstProbeAfter      = time.Second
+	longestProbeInterval = 30 * time.Second
+	// For the first youngOutage, probes are at most youngProbeInterval apart.
+	youngOutage        = 2 * time.Minute
+	youngProbeInterval = 12 * time.Second
+	// One call in refusalsPerProbe probes early, so that heavy traffic loses less.
+	refusalsPerProbe = 50
+	// holdFor is how long into an outage a call waits for it to end.
+	holdFor = 8 * time.Second
 )
 
-// outcome says what a finished attempt shows about the provider.
-func (a *attempt) outcome(took time.Duration) outcome {
-	switch f := a.failed; {
-	case f == nil, f == errFinished && a.answered: // many leave a stream at its finish reason
-		return succeeded
-	case errors.Is(f, ErrTimeout) && (f.broken || a.hadFairTime(took)):
-		return timedOut
-	case f.broken:
-		return failed
+// probeInterval returns the time to the next probe of something that has been failing
+// for so long. Most trouble is brief, and the longer it has lasted the longer it will.
+func probeInterval(age time.Duration) time.Duration {
+	if age > youngOutage {
+		return longestProbeInterval
 	}
-	return neutral
+	return min(max(age/3, firstProbeAfter), youngProbeInterval)
 }
 
-// hadFairTime reports whether a deadline that passed on a is the provider's fault,
-// and not that of an impatient caller.
-func (a *attempt) hadFairTime(took time.Duration) bool {
-	k := a.call
-	fair := 2 * k.model.answerTimes(k.info.Stream).Quantile(0.95, 1)
-	if fair == 0 {
-		fair = 400 * time.Millisecond
-	}
-	fair = max(fair, 100*time.Millisecond)
-	for _, limit := range []time.Duration{k.options.Timeouts.answer(k.info.Stream), k.client.cfg.timeouts.Total} {
-		if limit > 0 {
-			fair = min(fair, limit/2)
-		}
-	}
-	if a.answered {
-		// A deadline cuts healthy streams too, but those were talking until it did.
-		return a.watchdog.silence() >= max(fair, took/2)
-	}
-	return took >= fair
-}
-
-const breakerBuckets = 10
-
-// breaker wraps gobreaker, which has the states and the rolling window. gobreaker
-// books an outcome where its request started, and so loses any that is slower
-// than the window. Here it is told of a request only when that ends, and
-// admission is decided in front of it.
+// breaker guards one target. Its errorRate and its streak say when it opens, and the
+// streak also says whether an open breaker has met an outage or only many errors.
 type breaker struct {
-	cfg     Breaker
-	key     modelKey
+	cfg Breaker
+	// flat says that OpenFor was set, and fixedStreak that ConsecutiveFailures was.
+	flat, fixedStreak bool
+	event             BreakerEvent // says whose breaker it is
+
 	tripped atomic.Bool // not closed
-	news    atomic.Bool // changes is not empty
+	news    atomic.Bool // waiting calls should look again
 
 	mu      sync.Mutex
-	machine *gobreaker.CircuitBreaker[struct{}]
 	state   BreakerState
-	epoch   int       // counts changes of state
-	until   time.Time // when it may next admit a probe
 	changes []BreakerEvent
+	rate    errorRate
+	streak  streak
+	blamed  suspects
 
-	sent    int
-	pending int // without an outcome
-	flowing int // those of them that are streams with output
-	starts  startCounter
-	total   tally
-	judged  ticket // the failure that is being booked
+	// Of the requests since it last closed, these have no outcome yet, and some of them
+	// are streams with output.
+	pending, flowing int
 
-	// The streak is in order of sending: failures come back faster than successes.
-	streak, streakFrom      int
-	latestGood, latestBegun int
-	timingOut               bool
+	closedAfter, openedAfter int // the number of the last request before each
+	openedAt                 time.Time
+	evidenceFrom             time.Time // no earlier failure helped to open it
+	probe                    int       // the number of the latest, while it is in flight
+	probedAt, nextProbe      time.Time
+	refusals                 int // since probedAt
 }
 
-type tally struct{ successes, failures int }
-
-// ticket is an attempt's admission.
+// ticket is an attempt's admission. The zero value is none.
 type ticket struct {
-	epoch, number int
-	before        tally
-	probe         bool
-	flowing       bool
+	number  int
+	sent    time.Time
+	rated   rateTicket
+	flowing bool
 }
 
-func newBreaker(cfg Breaker, key modelKey) *breaker {
-	b := &breaker{cfg: cfg, key: key}
-	b.starts = startCounter{origin: time.Now(), width: max(cfg.Window/breakerBuckets, 1)}
-	b.machine = gobreaker.NewCircuitBreaker[struct{}](gobreaker.Settings{
-		Interval:      b.starts.width * breakerBuckets,
-		BucketPeriod:  b.starts.width,
-		Timeout:       max(cfg.OpenFor-1, 1), // it leaves only after, not at, the timeout
-		ReadyToTrip:   b.shouldTrip,
-		OnStateChange: func(_ string, _, to gobreaker.State) { b.moved(BreakerState(to)) },
-	})
+func newBreaker(cfg *config, event BreakerEvent) *breaker {
+	b := &breaker{cfg: cfg.breaker, flat: cfg.explicit.openFor, fixedStreak: cfg.explicit.streak, event: event}
+	b.rate.start(cfg.breaker)
 	return b
 }
 
-// moved is called by gobreaker, under both locks.
-func (b *breaker) moved(to BreakerState) {
-	b.changes = append(b.changes, BreakerEvent{b.key.host, b.key.name, b.state, to})
-	b.state, b.until = to, time.Time{}
-	b.epoch++
-	b.pending, b.flowing, b.streak, b.starts.counts = 0, 0, 0, [breakerBuckets]int{}
-	if to == BreakerOpen {
-		b.until = time.Now().Add(b.cfg.OpenFor)
+// standing says whether the breaker lets k through, and admits nothing.
+func (b *breaker) standing(k *call) (standing, *failure) {
+	if !b.tripped.Load() {
+		return sound, nil
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.standingLocked(k, time.Now())
+}
+
+func (b *breaker) standingLocked(k *call, now time.Time) (standing, *failure) {
+	b.advance(now)
+	switch {
+	case b.state == BreakerClosed:
+		return sound, nil
+	case !now.Before(b.nextProbe):
+		return probeDue, nil
+	case b.flat:
+		return refused, b.refusal(now)
+	case !b.blamed.include(k, b.evidenceFrom):
+		return sound, nil
+	case k.hint.Alternative:
+		return refused, b.refusal(now)
+	case !b.down(now), k.mayOnlyBeSlow(b.streak.failTime):
+		return degraded, nil
+	}
+
+	refusal := b.refusal(now)
+	if !b.fixedStreak {
+		refusal.holdUntil = b.streak.downSince.Add(holdFor)
+	}
+	return refused, refusal
+}
+
+// down reports whether nearly every request is failing.
+func (b *breaker) down(now time.Time) bool {
+	if b.streak.downSince.IsZero() {
+		return false
+	}
+	if b.streak.recovering(now) {
+		b.streak.downSince = now // if that was wrong, calls wait out the doubt
+		return false
+	}
+	return true
+}
+
+func (b *breaker) refusal(now time.Time) *failure {
+	wait := max(b.nextProbe.Sub(now), 1)
+	if b.state == BreakerHalfOpen {
+		wait = min(wait, time.Second) // the probe may answer at any time
+	}
+	return &failure{
+		kind: ErrCircuitOpen, retry: true, wait: wait,
+		advice: fmt.Sprintf("the model has been failing; try again in %v, or add a fallback", wait.Round(time.Millisecond)),
+	}
+}
+
+// noteRefusal counts a call that failed for want of anywhere to go.
+func (b *breaker) noteRefusal() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.refusals++
+	if b.flat || b.refusals < refusalsPerProbe || b.probe != 0 {
+		return
+	}
+	if early := b.probedAt.Add(firstProbeAfter); early.Before(b.nextProbe) {
+		b.nextProbe = early
+	}
+}
+
+// admit fills in a ticket, which must be reported, unless the breaker refuses k.
+func (b *breaker) admit(k *call, into *ticket) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	s, refusal := b.standingLocked(k, now)
+	if refusal != nil {
+		return refusal
+	}
+	*into = ticket{number: b.streak.send(now), sent: now}
+	b.pending++
+	// A request that always fails would count three times, so by default retries do not.
+	if b.state == BreakerClosed && (b.flat || len(k.failedAt) == 0) {
+		into.rated = b.rate.send(now)
+	}
+	if s == probeDue {
+		b.sendProbe(into.number, now)
+	}
+	return nil
+}
+
+// sendProbe also says when a probe that hangs is replaced.
+func (b *breaker) sendProbe(number int, now time.Time) {
+	b.probe = number
+	b.probedAt = now
+	b.refusals = 0
+	interval := b.interval(now)
+	if b.streak.timingOut && !b.flat {
+		interval = max(interval, youngProbeInterval) // each may hold a slot for long
+	}
+	b.nextProbe = now.Add(interval)
+}
+
+func (b *breaker) interval(now time.Time) time.Duration {
+	if b.flat {
+		return b.cfg.OpenFor
+	}
+	return probeInterval(now.Sub(b.openedAt))
+}
+
+// began notes a stream's first output. As a probe, the stream has passed: the others
+// must not be refused for as long as it runs.
+func (b *breaker) began(t *ticket) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if t.number == 0 {
+		return
+	}
+	b.streak.begin(t.number)
+	if t.number > b.closedAfter {
+		t.flowing = true
+		b.flowing++
+	}
+	b.closeIfProbe(t.number)
+}
+
+// report books the outcome of a ticket, and uses it up.
+func (b *breaker) report(k *call, held *ticket, o outcome) {
+	if held.number == 0 {
+		return
+	}
+	t := *held
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	*held = ticket{}
+	if o == succeeded {
+		b.streak.succeed(t.number)
+	} else {
+		b.streak.mark(t.number, requestSettled)
+	}
+	if t.number <= b.closedAfter {
+		return // it is from before the last recovery, and says nothing of the present
+	}
+	b.pending--
+	if t.flowing {
+		b.flowing--
+	}
+
+	switch o {
+	case succeeded:
+		b.rate.succeed(t.rated)
+		b.closeIfProbe(t.number)
+	case failed, timedOut:
+		b.fail(k, t, o == timedOut)
+	default:
+		b.forget(t, o)
+	}
+}
+
+// forget drops a request that showed nothing of the provider.
+func (b *breaker) forget(t ticket, o outcome) {
+	b.rate.forget(t.rated)
+	if o == impatient {
+		b.streak.miss()
+	}
+	if t.number == b.probe {
+		b.probe = 0
+		b.nextProbe = time.Time{}
+	}
+	if b.pending == 0 && b.streak.length == 0 {
+		b.streak.awaitingSince = time.Time{}
+	}
+}
+
+func (b *breaker) fail(k *call, t ticket, timeout bool) {
+	now := time.Now()
+	b.streak.fail(t, timeout)
+	b.blamed.add(k)
+
+	switch {
+	case b.state == BreakerClosed:
+		tooMany := b.rate.fail(t.rated)
+		if tooMany || b.streakReaches(unlimited(b.cfg.ConsecutiveFailures), t) {
+			b.open(now)
+		}
+	case t.number == b.probe:
+		b.probe = 0
+		b.moveTo(BreakerOpen)
+		if b.flat || !now.Before(b.nextProbe) {
+			b.nextProbe = now.Add(b.interval(now))
+		}
+	}
+
+	needed := b.streak.needed
+	if b.fixedStreak {
+		needed = b.cfg.ConsecutiveFailures
+	}
+	if b.state != BreakerClosed && b.streak.downSince.IsZero() && b.streakReaches(needed, t) {
+		b.streak.downSince = now
+		b.news.Store(true)
+	}
+}
+
+// streakReaches reports whether n requests in a row have failed, with latest as the last.
+// While more are in flight than have failed, a run of quick failures may be no more than
+// the first outcomes of a burst.
+func (b *breaker) streakReaches(n int, latest ticket) bool {
+	undecided := b.pending
+	if !latest.flowing {
+		undecided -= b.flowing
+	}
+	length := b.streak.length
+	return length > 0 && length >= n && (b.streak.timingOut || length >= undecided)
+}
+
+func (b *breaker) open(now time.Time) {
+	b.openedAfter = b.streak.sent
+	b.openedAt = now
+	b.probedAt = now
+	b.refusals = 0
+	b.nextProbe = now.Add(b.interval(now))
+	b.evidenceFrom = now.Add(-max(b.cfg.Window, 0))
+	if b.streak.length > 0 && b.streak.began.Before(b.evidenceFrom) {
+		b.evidenceFrom = b.streak.began
+	}
+	b.moveTo(BreakerOpen)
+}
+
+// closeIfProbe closes the breaker for an answer to a request sent since it opened.
+func (b *breaker) closeIfProbe(number int) {
+	if b.state == BreakerClosed || number <= b.openedAfter {
+		return
+	}
+	b.closedAfter = b.streak.sent
+	b.pending = 0
+	b.flowing = 0
+	b.probe = 0
+	b.blamed = suspects{}
+	b.streak.reset()
+	b.rate.start(b.cfg)
+	b.moveTo(BreakerClosed)
+}
+
+// advance moves an open breaker on once it is time to probe.
+func (b *breaker) advance(now time.Time) {
+	if b.state == BreakerOpen && !now.Before(b.nextProbe) {
+		b.moveTo(BreakerHalfOpen)
+	}
+}
+
+func (b *breaker) moveTo(to BreakerState) {
+	e := b.event
+	e.From = b.state
+	e.To = to
+	b.changes = append(b.changes, e)
+	b.state = to
 	b.tripped.Store(to != BreakerClosed)
 	b.news.Store(true)
 }
 
-func (b *breaker) shouldTrip(c gobreaker.Counts) bool {
-	// While more are in flight than have failed, a streak of quick failures may be
-	// no more than the first outcomes of a burst.
-	undecided := b.pending
-	if !b.judged.flowing {
-		undecided -= b.flowing
+// takeNews returns the changes of state that have not been reported yet, and whether
+// anything has happened that waiting calls should know.
+func (b *breaker) takeNews() ([]BreakerEvent, bool) {
+	if !b.news.Load() {
+		return nil, false
 	}
-	if b.streak >= unlimited(b.cfg.ConsecutiveFailures) && (b.timingOut || b.streak >= undecided) {
-		return true
-	}
-	ended := int(c.TotalSuccesses + c.TotalFailures)
-	if b.cfg.ErrorRate == Off || ended < b.cfg.MinRequests {
-		return false
-	}
-	// A slow failure may outlast, in the window, the successes that it was sent with.
-	failures := b.total.failures - b.judged.before.failures
-	peers := failures + b.total.successes - b.judged.before.successes
-	return b.over(int(c.TotalFailures), max(ended, b.starts.add(0))) && b.over(failures, peers)
-}
-
-func (b *breaker) over(failures, all int) bool {
-	return float64(failures)/float64(all) >= b.cfg.ErrorRate
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	changes := b.changes
+	b.changes = nil
+	b.news.Store(false)
+	return changes, true
 }
 
 // status returns the state, and for an open breaker the time until it probes.
@@ -210,156 +423,52 @@ func (b *breaker) status() (BreakerState, time.Duration) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.machine.State() == gobreaker.StateOpen {
-		return BreakerOpen, max(time.Until(b.until), 0)
+	now := time.Now()
+	b.advance(now)
+	if b.state == BreakerOpen {
+		return BreakerOpen, b.nextProbe.Sub(now)
 	}
 	return b.state, 0
 }
 
-// refusal returns the error that admit would, and admits nothing.
-func (b *breaker) refusal() error {
-	if !b.tripped.Load() {
-		return nil
-	}
+// timingOut reports whether a request has timed out with no later one answered.
+func (b *breaker) timingOut() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.refusalLocked()
+	return b.streak.timingOut
 }
 
-func (b *breaker) refusalLocked() error {
-	if b.state == BreakerClosed {
-		return nil
-	}
-	if b.machine.State() == gobreaker.StateOpen {
-		return circuitOpen(max(time.Until(b.until), 1))
-	}
-	if time.Now().Before(b.until) {
-		return circuitOpen(min(b.cfg.OpenFor, time.Second)) // a probe is out
-	}
-	return nil
-}
-
-func circuitOpen(wait time.Duration) *failure {
-	return &failure{
-		kind: ErrCircuitOpen, retry: true, wait: wait,
-		advice: fmt.Sprintf("the model has been failing; try again in %v, or add a fallback", wait.Round(time.Millisecond)),
-	}
-}
-
-// admit returns a ticket, which must be reported.
-func (b *breaker) admit() (ticket, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if err := b.refusalLocked(); err != nil {
-		return ticket{}, err
-	}
-	if b.state == BreakerHalfOpen {
-		b.until = time.Now().Add(b.cfg.OpenFor) // a probe that hangs is replaced
-	}
-	b.sent++
-	b.pending++
-	b.starts.add(1)
-	return ticket{epoch: b.epoch, number: b.sent, before: b.total, probe: b.state == BreakerHalfOpen}, nil
-}
-
-// began notes a stream's first output. That ends a streak of failures to begin, but
-// not one of streams that broke later.
-func (b *breaker) began(t *ticket) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if t.number == 0 || t.epoch != b.epoch {
-		return
-	}
-	t.flowing, b.latestBegun = true, max(b.latestBegun, t.number)
-	if b.flowing++; !b.judged.flowing && t.number > b.streakFrom {
-		b.streak = 0
-	}
-}
-
-var errBooked = errors.New("failure")
-
-// report books the outcome of a ticket, and uses it up.
-func (b *breaker) report(held *ticket, o outcome) {
-	t := *held
-	if *held = (ticket{}); t.number == 0 {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if t.epoch != b.epoch {
-		return // a straggler says nothing of the present state
-	}
-	if b.pending--; t.flowing {
-		b.flowing--
-	}
-	var result error
-	switch o {
-	case neutral:
-		b.starts.add(-1)
-		b.until = time.Time{}
-		return
-	case succeeded:
-		b.total.successes++
-		b.latestGood = max(b.latestGood, t.number)
-		if t.number > b.streakFrom {
-			b.streak = 0
-		}
-	default:
-		b.total.failures++
-		b.judged, b.timingOut, result = t, o == timedOut, errBooked
-		if t.number > b.latestGood && (t.flowing || t.number > b.latestBegun) {
-			if b.streak++; b.streak == 1 || t.number < b.streakFrom {
-				b.streakFrom = t.number
-			}
+// timingOut reports whether that is so at every one of l's targets.
+func (l *lane) timingOut() bool {
+	for _, t := range l.targets {
+		if !t.breaker.timingOut() {
+			return false
 		}
 	}
-	_, _ = b.machine.Execute(func() (struct{}, error) { return struct{}{}, result }) // only to book it
+	return true
 }
 
-// silent reports whether a request has timed out with no later one answered.
-func (b *breaker) silent() bool {
+// longestFailure returns the longest that a request has taken to fail since the last answer.
+func (b *breaker) longestFailure() time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.streak > 0 && b.timingOut
+	return b.streak.failTime
 }
 
-// reportBreaker tells the observers, and the calls at the gate, of any change.
-func (k *call) reportBreaker() {
-	b := k.model.breaker
-	if !b.news.Load() {
-		return
-	}
+// answeredAfter reports whether a request sent after the one with that number has been
+// answered, and when the latest answer came.
+func (b *breaker) answeredAfter(number int) (time.Time, bool) {
 	b.mu.Lock()
-	changes := b.changes
-	b.changes = nil
-	b.news.Store(false)
-	b.mu.Unlock()
-	k.model.gate.Wake()
-	k.client.slots.queue.Wake()
-	for _, e := range changes {
-		notify(k.ctx, k.client.cfg.observers, onBreaker, e)
-	}
+	defer b.mu.Unlock()
+	return b.streak.answeredAt, max(b.streak.latestGood, b.streak.latestBegun) > number
 }
 
-// startCounter counts the requests sent within the rolling window, so that the
-// quick failures of a burst are weighed against all of it.
-type startCounter struct {
-	origin time.Time
-	width  time.Duration
-	bucket int64
-	counts [breakerBuckets]int
-}
-
-// add counts n more and returns the sum.
-func (s *startCounter) add(n int) (sum int) {
-	now := int64(time.Since(s.origin) / s.width)
-	for i := max(s.bucket, now-breakerBuckets) + 1; i <= now; i++ {
-		s.counts[i%breakerBuckets] = 0
+// silence returns how long the target has had requests without answering any.
+func (b *breaker) silence() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.streak.awaitingSince.IsZero() || b.pending == b.flowing {
+		return 0
 	}
-	s.bucket = now
-	s.counts[now%breakerBuckets] += n
-	for _, c := range s.counts {
-		sum += c
-	}
-	return sum
+	return time.Since(b.streak.awaitingSince)
 }

@@ -15,6 +15,8 @@ import (
 
 var noLimit = seawall.WithConcurrency(seawall.Concurrency{Limit: seawall.Off})
 
+var flatBreaker = seawall.WithBreaker(seawall.Breaker{OpenFor: 30 * time.Second})
+
 func breakerState(c *seawall.Client) seawall.BreakerState { return c.Stats().Models[0].Breaker }
 
 // arrive makes n plain calls, one every gap, each with the deadline unless that is zero.
@@ -127,7 +129,7 @@ func TestBreakerOpensProbesAndCloses(t *testing.T) {
 		var c *seawall.Client
 		var mu sync.Mutex
 		var states []string
-		c, srv := connect(t, seawalltest.Options{Delay: time.Second}, noRetry, seawall.WithObserver(seawall.Observer{
+		c, srv := connect(t, seawalltest.Options{Delay: time.Second}, noRetry, flatBreaker, seawall.WithObserver(seawall.Observer{
 			Breaker: func(_ context.Context, e seawall.BreakerEvent) {
 				c.Stats() // must not deadlock
 				mu.Lock()
@@ -254,7 +256,7 @@ func TestOpenStreamsDoNotHideAnOutage(t *testing.T) {
 func TestTotalOpensTheBreakerOnAHungProvider(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, _ := connect(t, seawalltest.Options{Faults: []seawalltest.Fault{{Rate: 1, Break: seawalltest.Stall}}},
-			seawall.WithTimeouts(seawall.Timeouts{Total: 200 * time.Millisecond}))
+			flatBreaker, seawall.WithTimeouts(seawall.Timeouts{Total: 200 * time.Millisecond}))
 		if errs := arrive(t, c, 12, time.Second, 0); matching(errs, seawall.ErrCircuitOpen) != 2 {
 			t.Error(errs)
 		}

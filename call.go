@@ -8,22 +8,36 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
+	"github.com/seawall-go/seawall/internal/pacer"
 	"github.com/seawall-go/seawall/internal/step"
+	"github.com/seawall-go/seawall/internal/wire"
 )
 
 // job is what a front, the typed calls or Transport, asks the engine to carry.
 type job struct {
 	info    CallInfo
 	options CallOptions
-	// request is copied for each attempt, with the body from GetBody if it has one.
-	request *http.Request
 	// cost is the estimate in tokens.
-	cost int
-	// accept reads a good reply, or a stream's first output, inside the attempt, so
-	// that a failure found there is retried like any other.
-	accept func(*attempt) error
+	cost pacer.Cost
+	// chat is info.Request in the form that the protocols encode.
+	chat *wire.Request
+	// content or texts are what the request asks, if info.Request does not say. They
+	// tell one caller's repeated request from everyone's.
+	content []byte
+	texts   []string
+
+	// encode returns the request for a target. It is copied for each attempt, with the
+	// body from GetBody if it has one. A hedge calls it from another goroutine.
+	encode func(*call, *target, wire.Target) (*http.Request, error)
+	// mend, unless nil, is shown each failed attempt. If the provider refused an
+	// optional part of the request, mend makes encode leave it out and returns true.
+	// The request is then sent again at once. It must not return true for ever.
+	mend func(*attempt) bool
+	// only, unless nil, says which targets can serve the job.
+	only func(*target) bool
+	// home is the origin of the private state in the request's messages, if any.
+	home string
+
 	// once says that the request is not safe to send twice.
 	once bool
 	// relayed says that the request is someone else's: redirects and error replies
@@ -32,17 +46,28 @@ type job struct {
 	// direct sends the request past the breaker, the queue and the quota, and keeps
 	// its outcome from them.
 	direct bool
+	// grouped says that the job is part of an operation that has called enterGroup.
+	grouped bool
 }
 
 // generates reports whether j makes a model work, and so counts against quotas.
 func (j *job) generates() bool { return j.info.Operation != "models" && j.info.Operation != "other" }
+
+// costOf returns a request's size as the quotas count it.
+func costOf(size wire.Size) pacer.Cost {
+	return pacer.Cost{Input: size.Prompt, Output: max(size.Cost()-size.Prompt, 0)}
+}
+
+// tokens returns the most that j is expected to use.
+func (j *job) tokens() int { return j.cost.Input + j.cost.Output }
 
 // A call carries one job through the defenses. It belongs to one goroutine; a
 // hedge reads it, and changes only what is atomic.
 type call struct {
 	job
 	client *Client
-	model  *model
+	route  *route
+	lane   *lane
 	hint   step.Hint
 	start  time.Time
 
@@ -51,11 +76,22 @@ type call struct {
 	waits  context.Context // ctx, and also ended by hint.Stop
 	detach []func()
 
+	// These say which of its settings the user left at their defaults.
+	defaultRead, defaultAttempts bool
+
+	retryState
 	attempts atomic.Int32 // hedges included
-	tries    int          // hedges excluded
-	delays   *backoff.ExponentialBackOff
-	admitted *attempt // the latest to have sought a permit
-	last     *attempt // the latest to have been sent, or the hedge that beat it
+	admitted *attempt     // the latest to have sought a permit
+	hedge    *attempt     // the latest hedge
+	last     *attempt     // the latest to have been sent, or the hedge that beat it
+
+	encoded struct { // the latest request, kept for the next attempt
+		target  *target
+		to      wire.Target
+		request *http.Request
+	}
+	tried       triedQuirks
+	contentHash atomic.Uint64 // zero until it is needed
 
 	response  *ChatResponse // for observers
 	delivered bool          // a stream has had output
@@ -65,9 +101,13 @@ type call struct {
 // begin starts a call, which the front must end unless begin fails.
 func (c *Client) begin(ctx context.Context, j job) (*call, error) {
 	k := &call{job: j, client: c, hint: step.From(ctx), start: time.Now()}
+	if j.info.Request == nil {
+		// A chain's steps are chats, so this is a call that one of them makes on the side.
+		k.hint = step.Hint{Stop: k.hint.Stop, Owner: k.hint.Owner}
+	}
 	k.options = j.options.over(CallOptionsFrom(ctx))
-	if k.info.Host == "" {
-		k.info.Host = c.cfg.host
+	if k.info.Host == "" && !c.cfg.pooled {
+		k.info.Host = c.cfg.endpoints[0].host
 	}
 	c.counts.calls.Add(1)
 	for i := range c.cfg.observers {
@@ -78,87 +118,73 @@ func (c *Client) begin(ctx context.Context, j job) (*call, error) {
 		}
 	}
 	k.ctx, k.cancel = context.WithCancelCause(ctx)
+
+	k.defaultRead = k.options.Timeouts.Read == 0 && !c.cfg.explicit.read
+	k.defaultAttempts = k.options.MaxAttempts == 0 && !c.cfg.explicit.attempts
 	if err := k.options.resolve(c.cfg); err != nil {
 		return nil, k.end(badRequest("%w", err))
 	}
-	k.options.Header = k.hint.Owner.Filter(c.cfg.origin, k.options.Header)
+	k.options.Header = k.hint.Owner.Filter(c.cfg.endpoints[0].origin, k.options.Header)
 	k.bound()
 	if err := c.enter(k); err != nil {
 		return nil, k.end(err)
 	}
-	k.model.retries.earn(c.cfg.retry.Budget, k.model.active.Load())
-	k.model.hedges.earn(c.cfg.hedge)
+	k.earnForCall()
 	return k, nil
 }
+
+func (k *call) routeKey() routeKey { return routeKey{k.info.Host, k.info.Model} }
 
 // bound derives the contexts that limit the call and its waits.
 func (k *call) bound() {
 	if total := k.options.Timeouts.Total; total > 0 {
 		ctx, cancel := withTotal(k.ctx, total)
-		k.ctx, k.detach = ctx, append(k.detach, cancel)
+		k.ctx = ctx
+		k.detach = append(k.detach, cancel)
 	}
 	k.waits = k.ctx
 	if stop := k.hint.Stop; stop != nil {
 		ctx, cancel := context.WithCancel(k.ctx)
 		release := context.AfterFunc(stop, cancel)
-		k.waits, k.detach = ctx, append(k.detach, cancel, func() { release() })
+		k.waits = ctx
+		k.detach = append(k.detach, cancel, func() { release() })
 	}
-}
-
-// run returns the first attempt that is accepted, which the caller must finish.
-func (k *call) run() (*attempt, error) {
-	for {
-		a, err := k.admit()
-		if err != nil {
-			return nil, because(err, k.last)
-		}
-		k.tries++
-		earlier := k.last
-		if k.last = k.race(a); k.last.failed == nil {
-			return k.last, nil
-		}
-		if k.last.aborted {
-			return nil, because(k.last.failed, earlier)
-		}
-		if err := k.pause(k.last); err != nil {
-			return nil, err
-		}
-	}
-}
-
-// complete is run for a reply that accept reads whole.
-func (k *call) complete() (*attempt, error) {
-	a, err := k.run()
-	if err == nil {
-		a.finish(nil)
-	}
-	return a, err
-}
-
-// because adds the last real cause, that of a, to an error that stopped the call.
-func because(err error, a *attempt) error {
-	if a == nil || a.failed == nil {
-		return err
-	}
-	return fmt.Errorf("%w, after: %w", err, a.failed)
 }
 
 // deadline returns when the call stops being of use, or zero.
 func (k *call) deadline() time.Time {
 	d, _ := k.ctx.Deadline()
-	if by := k.hint.By; !by.IsZero() && (d.IsZero() || by.Before(d)) && !k.delivered {
+	by := k.hint.By
+	if by.IsZero() || k.delivered {
+		return d
+	}
+	if d.IsZero() || by.Before(d) {
 		return by
 	}
 	return d
 }
 
+// requestFor returns the request for t. Only the call's own goroutine may use it.
+func (k *call) requestFor(t *target) (*http.Request, error) {
+	if to := k.wireTarget(t); k.encoded.target != t || k.encoded.to != to {
+		r, err := k.encode(k, t, to)
+		if err != nil {
+			return nil, badRequest("%w", err)
+		}
+		k.encoded.target = t
+		k.encoded.to = to
+		k.encoded.request = r
+	}
+	return k.encoded.request, nil
+}
+
 func (k *call) meta() Meta {
 	m := Meta{Attempts: int(k.attempts.Load())}
-	if k.model != nil {
-		m.Source = k.model.source
-	}
 	if k.last != nil {
+		m.Source = k.last.target.source
 		m.RequestID = k.last.requestID
+	} else if k.lane != nil {
+		m.Source = k.lane.targets[0].source
 	}
 	return m
 }
@@ -172,17 +198,19 @@ func (k *call) end(err error) error {
 		if f, ok := errors.AsType[*failure](err); ok {
 			e.RetryAfter = f.wait
 		}
-		if err = e; !errors.Is(err, context.Canceled) {
+		err = e
+		if !errors.Is(err, context.Canceled) {
 			c.counts.failures.Add(1)
 		}
 	}
-	if k.model != nil {
+	if k.route != nil {
 		c.leave(k)
 	}
 	defer k.release()
 	if len(c.cfg.observers) > 0 {
 		e := CallEvent{CallInfo: k.info, Meta: k.meta(), Duration: time.Since(k.start), Response: k.response, Err: err}
 		if k.last != nil {
+			e.CallInfo = k.last.info()
 			e.Usage = k.last.usage
 		}
 		notify(k.ctx, c.cfg.observers, onCallDone, e)
@@ -196,13 +224,16 @@ func (k *call) abandon() {
 	if k.over {
 		return
 	}
+	// These are deferred, since an observer that has panicked may do so again.
+	defer func() { _ = k.end(errFinished) }() // nobody is left to tell
+	for _, a := range [...]*attempt{k.admitted, k.hedge} {
+		if a != nil {
+			defer a.release()
+		}
+	}
 	if k.last != nil && k.last.answered {
 		k.last.finish(errFinished)
 	}
-	if k.admitted != nil {
-		k.admitted.release()
-	}
-	_ = k.end(errFinished) // nobody is left to tell
 }
 
 func (k *call) release() {
@@ -216,39 +247,47 @@ func (k *call) release() {
 // or the loser of a hedge.
 var errFinished = &failure{kind: context.Canceled}
 
-// ended explains why ctx is done.
+// ended explains why ctx is done. A cause says only why someone cancelled it: that
+// their database timed out does not make this call a timeout.
 func ended(ctx context.Context) *failure {
 	cause := context.Cause(ctx)
 	if f, ok := cause.(*failure); ok { //nolint:errorlint // one that someone has wrapped is not ours
 		return f
 	}
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(cause, context.DeadlineExceeded) {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(cause, step.ErrTooSlow) {
 		return &failure{kind: ErrTimeout, also: context.DeadlineExceeded, cause: cause, retry: true}
 	}
-	if errors.Is(cause, context.Canceled) {
+	if cause == context.Canceled { //nolint:errorlint // any other cause has more to say
 		return &failure{kind: cause}
 	}
-	return &failure{kind: context.Canceled, cause: cause}
+	return &failure{kind: context.Canceled, cause: &foreignCause{cause}}
+}
+
+// because adds the last real cause, that of a, to an error that stopped the call.
+func because(err error, a *attempt) error {
+	if a == nil || a.failed == nil {
+		return err
+	}
+	return fmt.Errorf("%w, after: %w", err, a.failed)
 }
 
 // fetch makes a whole call whose reply parse reads.
-func fetch[T any](ctx context.Context, c *Client, j job, parse func(*attempt, []byte) (T, error)) (result T, _ Meta, _ error) {
-	j.accept = func(a *attempt) error {
-		body, err := a.readAll(a)
-		if err != nil {
-			return err
-		}
-		a.result, err = parse(a, body)
-		return err
-	}
+func fetch[T any](ctx context.Context, c *Client, j job, parse func(*attempt, []byte) (T, error)) (T, Meta, error) {
+	var none T
 	k, err := c.begin(ctx, j)
 	if err != nil {
-		return result, Meta{}, err
+		return none, Meta{}, err
 	}
 	defer k.abandon()
-	a, err := k.complete()
+	result, a, err := run(k, func(a *attempt) (T, error) {
+		body, err := a.readAll(a)
+		if err != nil {
+			return none, err
+		}
+		return parse(a, body)
+	})
 	if err == nil {
-		result = a.result.(T)
+		a.finish(nil)
 	}
 	return result, k.meta(), k.end(err)
 }

@@ -66,11 +66,7 @@ func (o CallOptions) over(base CallOptions) CallOptions {
 // resolve checks o and fills in the client's settings.
 func (o *CallOptions) resolve(cfg *config) error {
 	err := errors.Join(o.Timeouts.inherit(cfg.timeouts), setting("MaxAttempts", &o.MaxAttempts, cfg.retry.MaxAttempts))
-	for name, values := range o.Header {
-		for _, v := range values {
-			err = cmp.Or(err, checkHeader(name, v))
-		}
-	}
+	err = cmp.Or(err, checkHeaders(o.Header))
 	if err != nil {
 		return fmt.Errorf("CallOptions: %w", err)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"iter"
+	"net/http"
 
 	"github.com/seawall-go/seawall/internal/wire"
 	"github.com/seawall-go/seawall/internal/wire/chat"
@@ -103,8 +104,8 @@ type Meta struct {
 	Attempts int
 	// RequestID is the provider's name for the last request, if it gave one.
 	RequestID string
-	// Source says who answered: a client gives "host/model", and package fallback
-	// names its own sources.
+	// Source says who answered: a client gives "host/model", or with endpoints
+	// "name/model", and package fallback names its own sources.
 	Source string
 	// Degraded says that a fallback answered, and Cause says why.
 	Degraded bool
@@ -113,30 +114,33 @@ type Meta struct {
 
 // Chat sends req and returns the whole answer. Errors are of type [*Error].
 func (c *Client) Chat(ctx context.Context, req ChatRequest) (*ChatResponse, error) {
-	k, err := c.beginChat(ctx, &req, false, acceptChat)
+	k, err := c.beginChat(ctx, &req, false)
 	if err != nil {
 		return nil, err
 	}
 	defer k.abandon()
-	if err := k.setChatBody(false); err != nil {
-		return nil, k.end(err)
-	}
-	a, err := k.complete()
+	resp, a, err := run(k, acceptChat)
 	if err != nil {
 		return nil, k.end(err)
 	}
-	k.response = a.result.(*ChatResponse)
-	k.response.Meta = k.meta()
-	return k.response, k.end(nil)
+	a.finish(nil)
+	resp.Meta = k.meta()
+	k.response = resp
+	return resp, k.end(nil)
 }
 
-func (c *Client) beginChat(ctx context.Context, req *ChatRequest, stream bool, accept func(*attempt) error) (*call, error) {
+func (c *Client) beginChat(ctx context.Context, req *ChatRequest, stream bool) (*call, error) {
 	req.Model = modelName(cmp.Or(req.Model, c.cfg.model), req.Extra)
+	r := req.neutral()
+	r.Stream = stream
 	return c.begin(ctx, job{
 		info:    CallInfo{Operation: "chat", Model: req.Model, Stream: stream, Request: req},
 		options: req.Options,
-		cost:    wire.Estimator(c.cfg.estimate).Request(req.neutral()).Cost(),
-		accept:  accept,
+		cost:    costOf(wire.Estimator(c.cfg.estimate).Request(r)),
+		chat:    r,
+		encode:  encodeChat,
+		mend:    mendQuirks,
+		home:    req.boundOrigin(),
 	})
 }
 
@@ -148,36 +152,29 @@ func modelName(field string, extra map[string]any) string {
 	return field
 }
 
-func (k *call) setChatBody(includeUsage bool) error {
-	cfg := k.client.cfg
-	r := k.info.Request.neutral()
-	r.Stream = k.info.Stream
-	to := wire.Target{Origin: cfg.origin, Model: k.info.Model, Quirks: wire.KnownQuirks(cfg.chatURL.Hostname())}
-	if !includeUsage {
-		to.Quirks |= wire.NoStreamOptions
-	}
-	body, err := chat.Protocol{}.Encode(r, to)
+func encodeChat(k *call, t *target, to wire.Target) (*http.Request, error) {
+	body, err := chat.Protocol{}.Encode(k.chat, to)
 	if err != nil {
-		return badRequest("%w", err)
+		return nil, err
 	}
-	k.request = cfg.request(cfg.chatURL, body)
-	return nil
+	return t.endpoint.request(t.endpoint.chatURL, body), nil
 }
 
-func acceptChat(a *attempt) error { return a.acceptCompletion(a) }
+func acceptChat(a *attempt) (*ChatResponse, error) { return a.readCompletion(a) }
 
-func (a *attempt) acceptCompletion(r io.Reader) error {
+// readCompletion reads a whole answer from r, which is a or a buffer over it.
+func (a *attempt) readCompletion(r io.Reader) (*ChatResponse, error) {
 	body, err := a.readAll(r)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	reply, err := chat.Protocol{}.Decode(body, wire.Target{Origin: a.call.client.cfg.origin})
+	reply, err := chat.Protocol{}.Decode(body, a.to)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	resp := newChatResponse(reply, body)
-	a.result, a.usage = resp, resp.Usage
-	return nil
+	a.usage = resp.Usage
+	return resp, nil
 }
 
 // ChatFunc makes a [Chatter] of a function, for tests and custom fallbacks.

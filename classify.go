@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/redact"
 	"github.com/seawall-go/seawall/internal/sse"
 )
 
@@ -70,7 +71,7 @@ func (a *attempt) providerFailure(reported *dialect.Failure) *failure {
 	kind, retry := dialect.Classify(reported, status, header)
 	v := Verdict{providerKinds[kind].kind, retry, dialect.Wait(reported, header, kind == dialect.RateLimited)}
 
-	hide := redactor(a.request)
+	hide := redact.Replacer(a.secrets())
 	api := &APIError{
 		StatusCode: status, Code: hide.Replace(reported.Code), Type: hide.Replace(reported.Type),
 		Message: hide.Replace(reported.Message), Header: header.Clone(), Body: []byte(hide.Replace(string(reported.Body))),
@@ -104,7 +105,7 @@ func (a *attempt) advice(kind dialect.Kind, api *APIError) string {
 	case api.StatusCode == http.StatusNotFound:
 		return "check the model's name, and that the base URL is the API's, which usually ends in /v1"
 	case a.call.relayed:
-	case kind == dialect.Auth && len(secrets(a.request)) == 0:
+	case kind == dialect.Auth && len(a.secrets()) == 0:
 		return "no API key was sent; give one with WithAPIKey (OPENAI_API_KEY is not read when WithBaseURL is given)"
 	case kind == dialect.BadRequest && a.call.info.Operation == "embeddings" && dialect.RejectsBatchSize(api.Message):
 		return "send fewer inputs at once with WithEmbedBatchSize"
@@ -114,7 +115,7 @@ func (a *attempt) advice(kind dialect.Kind, api *APIError) string {
 
 // connectionFailure describes an error from the transport.
 func (a *attempt) connectionFailure(err error) *failure {
-	f := &failure{kind: ErrConnection, cause: &redactedError{err, redactor(a.request).Replace(err.Error())}, retry: true, broken: true}
+	f := &failure{kind: ErrConnection, cause: redact.Error(err, a.secrets()), retry: true, broken: true}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		f.also = ErrTimeout
 		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" || a.watchdog.connecting() {

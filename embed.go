@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"net/http"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/pacer"
 	"github.com/seawall-go/seawall/internal/wire"
 )
 
@@ -44,7 +47,8 @@ type EmbedResponse struct {
 
 // Embed returns the embeddings of req.Input. It splits the input into batches
 // (see [WithEmbedBatchSize]) and sends up to four at once, each a call of its own
-// to observers. If one fails, so does the whole, with an [*Error].
+// to observers. If one fails, so does the whole, with an [*Error]. With endpoints,
+// all batches go to those that have the same name for the model.
 func (c *Client) Embed(ctx context.Context, req EmbedRequest) (*EmbedResponse, error) {
 	req.Model = modelName(cmp.Or(req.Model, c.cfg.model), req.Extra)
 	if i := slices.Index(req.Input, ""); i >= 0 {
@@ -56,16 +60,13 @@ func (c *Client) Embed(ctx context.Context, req EmbedRequest) (*EmbedResponse, e
 		defer cancel()
 	}
 
-	batches := c.embedBatches(&req)
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(min(embedWorkers, unlimited(c.cfg.concurrency.Limit))) // more would only fill the queue
-	for i := range batches {
-		g.Go(func() error { return c.embed(ctx, &req, &batches[i]) })
-		if ctx.Err() != nil {
-			break // the one just begun will say why
-		}
+	if err := c.enterGroup(); err != nil {
+		return nil, err
 	}
-	if err := g.Wait(); err != nil {
+	defer c.leaveGroup()
+
+	batches := c.embedBatches(&req)
+	if err := c.embedAll(ctx, &req, batches); err != nil {
 		return nil, err
 	}
 
@@ -75,7 +76,8 @@ func (c *Client) Embed(ctx context.Context, req EmbedRequest) (*EmbedResponse, e
 			return nil, &Error{Meta: resp.Meta, Err: ended(ctx)}
 		}
 		b.meta.Attempts += resp.Meta.Attempts
-		resp.Model, resp.Meta = cmp.Or(b.reply.Model, resp.Model), b.meta
+		resp.Model = cmp.Or(b.reply.Model, resp.Model)
+		resp.Meta = b.meta
 		resp.Vectors = append(resp.Vectors, b.reply.Vectors...)
 		resp.Usage.PromptTokens += b.reply.Usage.PromptTokens
 		resp.Usage.TotalTokens += b.reply.Usage.TotalTokens
@@ -91,18 +93,29 @@ type embedBatch struct {
 	cost  int
 	reply *wire.Embeddings
 	meta  Meta
+	model string // the name under which it was sent
 }
 
-// embedBatches splits the input so that each batch fits the provider and the quota.
-func (c *Client) embedBatches(req *EmbedRequest) (batches []embedBatch) {
-	size := unlimited(cmp.Or(c.cfg.embedBatch, dialect.EmbedBatchSize(c.cfg.embedURL.Hostname())))
-	tokens := min(maxEmbedTokens, c.quotaFor(req.Model).tokenLimit())
-	start, cost := 0, 0
+// embedBatches splits the input so that each batch fits every provider and quota.
+func (c *Client) embedBatches(req *EmbedRequest) []embedBatch {
+	size := math.MaxInt
+	tokens := min(maxEmbedTokens, c.quotas.of(req.Model).tokenLimit())
+	for _, e := range c.cfg.endpoints {
+		if _, served := e.nameOf(req.Model); served {
+			size = min(size, unlimited(cmp.Or(c.cfg.embedBatch, dialect.EmbedBatchSize(e.embedURL.Hostname()))))
+			tokens = min(tokens, e.account.quotas.of(req.Model).tokenLimit())
+		}
+	}
+
+	var batches []embedBatch
+	start := 0
+	cost := 0
 	for i, text := range req.Input {
 		n := wire.Estimator(c.cfg.estimate).Text(text)
 		if i > start && (i-start == size || cost+n > tokens) {
 			batches = append(batches, embedBatch{input: req.Input[start:i], cost: cost})
-			start, cost = i, 0
+			start = i
+			cost = 0
 		}
 		cost += n
 	}
@@ -112,23 +125,58 @@ func (c *Client) embedBatches(req *EmbedRequest) (batches []embedBatch) {
 	return batches
 }
 
-func (c *Client) embed(ctx context.Context, req *EmbedRequest, b *embedBatch) error {
-	r := wire.EmbedRequest{Input: b.input, Dimensions: req.Dimensions, Extra: req.Extra}
-	body, err := r.Encode(wire.Target{Model: req.Model})
-	if err != nil {
-		return &Error{Err: badRequest("%w", err)}
+// embedAll fills in the batches' replies.
+func (c *Client) embedAll(ctx context.Context, req *EmbedRequest, batches []embedBatch) error {
+	// Vectors of different models cannot be compared, so the first batch chooses for all.
+	var only func(*target) bool
+	if len(batches) > 1 && c.cfg.namesDiffer(req.Model) {
+		first := &batches[0]
+		if err := c.embed(ctx, req, first, nil); err != nil {
+			return err
+		}
+		only = func(t *target) bool { return t.model == first.model }
+		batches = batches[1:]
 	}
-	b.reply, b.meta, err = fetch(ctx, c, job{
+
+	g, ctx := errgroup.WithContext(ctx)
+	g.SetLimit(min(embedWorkers, unlimited(c.cfg.concurrency.Limit))) // more would only fill the queue
+	for i := range batches {
+		g.Go(func() error { return c.embed(ctx, req, &batches[i], only) })
+		if ctx.Err() != nil {
+			break // the one just begun will say why
+		}
+	}
+	return g.Wait()
+}
+
+func (c *Client) embed(ctx context.Context, req *EmbedRequest, b *embedBatch, only func(*target) bool) error {
+	r := wire.EmbedRequest{Input: b.input, Dimensions: req.Dimensions, Extra: req.Extra}
+	j := job{
 		info:    CallInfo{Operation: "embeddings", Model: req.Model},
 		options: req.Options,
-		request: c.cfg.request(c.cfg.embedURL, body),
-		cost:    b.cost,
-	}, func(a *attempt, body []byte) (*wire.Embeddings, error) {
+		cost:    pacer.Cost{Input: b.cost},
+		texts:   b.input,
+		mend:    mendQuirks,
+		only:    only,
+		grouped: true,
+		encode: func(_ *call, t *target, to wire.Target) (*http.Request, error) {
+			body, err := r.Encode(to)
+			return t.endpoint.request(t.endpoint.embedURL, body), err
+		},
+	}
+	type answer struct {
+		*wire.Embeddings
+		model string
+	}
+	got, meta, err := fetch(ctx, c, j, func(a *attempt, body []byte) (answer, error) {
 		reply, err := r.Decode(body)
 		if err == nil {
 			a.usage = Usage(reply.Usage)
 		}
-		return reply, err
+		return answer{reply, a.target.model}, err
 	})
+	b.reply = got.Embeddings
+	b.model = got.model
+	b.meta = meta
 	return err
 }

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/seawall-go/seawall/internal/step"
 )
 
 // The kinds of failure, for [errors.Is]. A call that its context ended matches
@@ -116,6 +118,9 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Retryable reports whether the same request might succeed later.
 func (e *Error) Retryable() bool {
+	if step.IsFinal(e.Err) {
+		return false
+	}
 	if f, ok := errors.AsType[*failure](e.Err); ok {
 		return f.retry
 	}
@@ -158,6 +163,9 @@ type failure struct {
 	wait   time.Duration // but not before this
 	also   error         // a second kind that it matches, if any
 	broken bool          // the provider is at fault, so the breaker counts it
+	// holdUntil is set on a breaker's refusal: until then the outage is young enough
+	// to be worth waiting out.
+	holdUntil time.Time
 }
 
 func (f *failure) Error() string {
@@ -181,4 +189,23 @@ func (f *failure) Unwrap() error { return f.cause }
 // badRequest is the error for a request that is refused before it is sent.
 func badRequest(format string, args ...any) *failure {
 	return &failure{kind: ErrBadRequest, cause: fmt.Errorf(format, args...)}
+}
+
+// foreignCause is an error of the user's that explains one of ours. It can be
+// matched, except as a timeout: it was something else that timed out.
+type foreignCause struct{ error }
+
+func (c *foreignCause) Is(target error) bool {
+	if target == context.DeadlineExceeded || errors.Is(target, ErrTimeout) { //nolint:errorlint // the target itself
+		return false
+	}
+	return errors.Is(c.error, target)
+}
+
+// As hides a failure inside the cause, which is that of another call.
+func (c *foreignCause) As(target any) bool {
+	if _, ours := target.(**failure); ours {
+		return false
+	}
+	return errors.As(c.error, target)
 }

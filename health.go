@@ -1,6 +1,7 @@
 package seawall
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,55 +19,103 @@ import (
 	"github.com/seawall-go/seawall/internal/wire/chat"
 )
 
-// Model is a model that the provider offers.
-type Model struct{ ID, OwnedBy string }
-
-// Models lists the provider's models. Errors are of type [*Error].
-func (c *Client) Models(ctx context.Context) ([]Model, error) {
-	list, _, err := fetch(ctx, c, c.modelsJob(), func(_ *attempt, body []byte) (wire.ModelPage, error) {
-		return wire.ParseModels(body)
-	})
-	if err != nil {
-		return nil, err
-	}
-	models := make([]Model, len(list.Models))
-	for i, m := range list.Models {
-		models[i] = Model(m)
-	}
-	return models, nil
-}
-
-func (c *Client) modelsJob() job {
-	return job{info: CallInfo{Operation: "models"}, request: c.cfg.request(c.cfg.modelsURL, nil)}
-}
-
 const healthTimeout = 3 * time.Second
 
 // Health checks within three seconds that the provider can be reached and accepts
 // the key. It generates nothing and is not retried. It goes past the breaker and
 // the queue, and does not affect them. Its [*Error] says whether DNS, TCP, TLS,
 // the key or the server failed.
+//
+// With [WithEndpoints] it succeeds if any endpoint works, since the client can then
+// serve. Otherwise its error names each endpoint and what failed there.
 func (c *Client) Health(ctx context.Context) error {
+	errs := c.checkEndpoints(ctx)
+	if slices.Contains(errs, nil) {
+		return nil
+	}
+	return c.allFailed(errs)
+}
+
+// EndpointHealth is [Client.Health] for each endpoint at once, by its Name. A nil
+// error means that the endpoint works. A client without [WithEndpoints] has one,
+// named by its host.
+func (c *Client) EndpointHealth(ctx context.Context) map[string]error {
+	health := map[string]error{}
+	for i, err := range c.checkEndpoints(ctx) {
+		e := c.cfg.endpoints[i]
+		health[cmp.Or(e.name, e.host)] = err
+	}
+	return health
+}
+
+func (c *Client) checkEndpoints(ctx context.Context) []error {
+	if err := c.enterGroup(); err != nil {
+		return slices.Repeat([]error{err}, len(c.cfg.endpoints))
+	}
+	defer c.leaveGroup()
+	return c.eachEndpoint(func(_ int, e *endpoint) error { return c.check(ctx, e) })
+}
+
+// eachEndpoint calls f for every endpoint at once, and returns its errors in order.
+func (c *Client) eachEndpoint(f func(int, *endpoint) error) []error {
+	endpoints := c.cfg.endpoints
+	errs := make([]error, len(endpoints))
+	var others sync.WaitGroup
+	defer others.Wait()
+	for i := 1; i < len(endpoints); i++ {
+		others.Go(func() { errs[i] = f(i, endpoints[i]) })
+	}
+	errs[0] = f(0, endpoints[0])
+	return errs
+}
+
+// allFailed joins an error from each endpoint.
+func (c *Client) allFailed(errs []error) error {
+	if !c.cfg.pooled {
+		return errs[0]
+	}
+	all := new(Error)
+	named := make([]error, len(errs))
+	for i, err := range errs {
+		if e, ok := errors.AsType[*Error](err); ok {
+			all.Attempts += e.Attempts
+			err = e.Err
+		}
+		named[i] = fmt.Errorf("%s: %w", c.cfg.endpoints[i].name, err)
+	}
+	all.Err = errors.Join(named...)
+	return all
+}
+
+// healthJob is endpointJob for a request that no defense holds up or learns from.
+func healthJob(e *endpoint, request *http.Request) job {
+	j := endpointJob(e, request)
+	j.direct = true
+	j.options.MaxAttempts = 1
+	return j
+}
+
+func (c *Client) check(ctx context.Context, e *endpoint) error {
 	var reached progress
 	ctx, cancel := context.WithTimeoutCause(reached.trace(ctx), healthTimeout, &failure{
 		kind: ErrTimeout, also: context.DeadlineExceeded, retry: true, advice: "no answer within " + healthTimeout.String(),
 	})
 	defer cancel()
 
-	j := c.modelsJob()
-	j.direct, j.once = true, true
+	j := healthJob(e, e.request(e.modelsURL, nil))
 	public, _, err := fetch(ctx, c, j, func(a *attempt, body []byte) (bool, error) {
 		_, err := wire.ParseModels(body)
 		return dialect.PublicModelList(a.request.URL.Hostname(), a.reply.Header), err
 	})
-	if listed := err == nil; listed && public || noSuchPath(err) {
+	if listed := err == nil; (listed && public) || noSuchPath(err) {
 		// There is no list, or it proves nothing about the key. An empty chat request
 		// is refused either way, but for the key first.
-		j.request = c.cfg.request(c.cfg.chatURL, []byte("{}"))
+		j = healthJob(e, e.request(e.chatURL, []byte("{}")))
 		_, _, err = fetch(ctx, c, j, func(_ *attempt, body []byte) (wire.Usage, error) { return chat.Protocol{}.Inspect(body) })
 		api, _ := errors.AsType[*APIError](err)
-		if errors.Is(err, ErrBadRequest) && !noSuchPath(err) ||
-			listed && api != nil && !blamesKey(err) && api.StatusCode < http.StatusBadGateway {
+		refusedAsEmpty := errors.Is(err, ErrBadRequest) && !noSuchPath(err)
+		passedTheKey := listed && api != nil && !blamesKey(err) && api.StatusCode < http.StatusBadGateway
+		if refusedAsEmpty || passedTheKey {
 			return nil
 		}
 	}

@@ -1,17 +1,16 @@
 package seawall
 
 import (
-	"context"
 	"errors"
+	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
 // Hedge sends a second request beside a slow one, takes the first to answer and
 // cancels the other; a stream answers with its first output. It does so only with
-// a slot and quota to spare, nobody waiting and the breaker closed. The provider
-// may bill both requests.
+// a slot and quota to spare, nobody waiting and the breaker closed, and to another
+// endpoint if one has room. The provider may bill both requests.
 type Hedge struct {
 	// After is how long the first request has alone. By default it follows the
 	// model's recent latency, so that nearly all of Budget is used; hedging then
@@ -25,8 +24,6 @@ type Hedge struct {
 const (
 	defaultHedgeBudget = 0.05
 	hedgeSamples       = 20
-	// A model starts with firstHedges, and saves up to maxSavedHedges.
-	firstHedges, maxSavedHedges = 2, 20
 )
 
 func (h *Hedge) resolve() error {
@@ -36,33 +33,10 @@ func (h *Hedge) resolve() error {
 	return errors.Join(setting("Hedge.After", &h.After, 0), setting("Hedge.Budget", &h.Budget, defaultHedgeBudget))
 }
 
-// hedgeBudget holds the hedges that a model's calls have earned.
-type hedgeBudget struct {
-	mu    sync.Mutex
-	saved float64 // beyond firstHedges
-}
-
-func (b *hedgeBudget) earn(h *Hedge) {
-	if h != nil {
-		b.add(max(h.Budget, 0))
-	}
-}
-
-// add changes the balance, unless that would overdraw it.
-func (b *hedgeBudget) add(n float64) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if firstHedges+b.saved+n < 0 {
-		return false
-	}
-	b.saved = min(b.saved+n, maxSavedHedges-firstHedges)
-	return true
-}
-
 // hedgeAfter returns how long k's request has alone, or zero for ever.
 func (k *call) hedgeAfter() time.Duration {
 	h := k.client.cfg.hedge
-	if h == nil || k.once || !k.generates() {
+	if h == nil {
 		return 0
 	}
 	if h.After != 0 {
@@ -73,84 +47,215 @@ func (k *call) hedgeAfter() time.Duration {
 		share = defaultHedgeBudget
 	}
 	// A tenth of the budget is left over for runs of bad luck.
-	return k.model.answerTimes(k.info.Stream).Quantile(1-0.9*share, hedgeSamples)
+	return k.route.answerTimes(k.info.Stream).Quantile(1-0.9*share, hedgeSamples)
 }
 
-// race sends first, and a hedge if that is slow. It returns the attempt that
-// answered or, if neither did, first; any other has finished by then.
-func (k *call) race(first *attempt) *attempt {
-	first.prepare(k.ctx)
-	after := k.hedgeAfter()
+// sendHedged sends first, and a second request beside it if that is slow. It
+// returns the attempt that answered or, if neither did, first; any other has
+// finished by then.
+func sendHedged[T any](first *attempt, request *http.Request, accept acceptor[T]) (T, *attempt) {
+	k := first.call
+	first.prepare()
+	var after time.Duration
+	early := false
+	if !k.once && k.generates() {
+		after = k.hedgeAfter()
+		if after == 0 {
+			after = k.earlyRetryAfter()
+			early = true
+		}
+	}
 	if after == 0 {
-		first.send()
-		return first
+		return send(first, request, accept), first
+	}
+	r := &race[T]{first: first, request: request, accept: accept, after: after, early: early}
+	return r.run()
+}
+
+// A race is a request and the second one that may follow it.
+type race[T any] struct {
+	first   *attempt
+	request *http.Request
+	accept  acceptor[T]
+	after   time.Duration
+	early   bool // the second request is an early retry, and not a hedge
+
+	timer   *time.Timer
+	running sync.WaitGroup
+
+	mu     sync.Mutex
+	second *attempt
+	winner *attempt
+
+	// The second request's goroutine sets these.
+	sent     bool
+	result   T
+	panicked any
+}
+
+func (r *race[T]) run() (T, *attempt) {
+	first := r.first
+	r.running.Add(1)
+	r.timer = time.AfterFunc(r.after, r.sendSecond)
+	defer func() {
+		r.decide(first) // in case of a panic
+		r.join()
+	}()
+
+	result := send(first, r.request, r.accept)
+	if first.failed == nil || !first.failed.retry {
+		r.decide(first)
+	}
+	r.join()
+	if r.panicked != nil {
+		panic(r.panicked) // here, where the caller can recover from it
+	}
+	if !r.sent {
+		return result, first
 	}
 
-	var winner atomic.Pointer[attempt]
-	ctx, stopHedge := context.WithCancelCause(k.ctx)
-	var second *attempt
-	done := make(chan struct{})
-	timer := time.AfterFunc(after, func() {
-		defer close(done)
-		if second = k.admitHedge(ctx); second == nil {
-			return
+	k := first.call
+	if r.early {
+		k.tries++
+	}
+	if r.winner != r.second {
+		if r.winner == nil && r.second.failed.wait > first.failed.wait {
+			first.failed = new(*first.failed)
+			first.failed.wait = r.second.failed.wait // the provider asked it of the call
 		}
-		notify(k.ctx, k.client.cfg.observers, onHedge, HedgeEvent{k.info, after})
-		if second.send(); second.failed == nil && winner.CompareAndSwap(nil, second) {
-			first.cancel(errFinished)
-		} else {
-			second.finish(errFinished)
-		}
-	})
-	k.detach = append(k.detach, func() { stopHedge(errFinished) })
-
-	first.send()
-	if timer.Stop() {
-		return first
+		return result, first
 	}
-	if (first.failed == nil || !first.failed.retry) && winner.CompareAndSwap(nil, first) {
-		stopHedge(errFinished)
-	}
-	<-done
-	w := winner.Load()
-	if w == nil && second != nil && second.failed.wait > first.failed.wait {
-		first.failed = new(*first.failed)
-		first.failed.wait = second.failed.wait // the provider asked it of the call
-	}
-	if w == nil || w == first {
-		return first
-	}
-	if !first.answered {
+	if !first.answered && !r.early {
 		// It would have taken at least this long. Without it the slow tail would
 		// vanish from the record, and After would creep down.
-		k.model.answerTimes(k.info.Stream).Add(time.Since(first.sent), 0)
+		k.route.answerTimes(k.info.Stream).Add(first.took, 0)
 	}
 	first.finish(errFinished)
-	return w
+	return r.result, r.second
 }
 
-// admitHedge returns an attempt if one can be had without waiting or taking from
-// anyone, or else nil.
-func (k *call) admitHedge(ctx context.Context) *attempt {
-	m, slots := k.model, k.client.slots
-	if state, _ := m.breaker.status(); state != BreakerClosed || m.breaker.silent() ||
-		slots.queue.Len()+m.gate.Len() > 0 || ctx.Err() != nil || k.waits.Err() != nil {
+// decide makes a the winner and cancels the other, unless there is one already. It
+// reports whether a has won.
+func (r *race[T]) decide(a *attempt) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.winner != nil {
+		return r.winner == a
+	}
+	r.winner = a
+	if a != r.first {
+		r.first.cancel(errFinished)
+	} else if r.second != nil {
+		r.second.cancel(errFinished)
+	}
+	return true
+}
+
+// join waits for the second request, if it has begun.
+func (r *race[T]) join() {
+	if r.timer.Stop() {
+		r.running.Done()
+	}
+	r.running.Wait()
+	r.first.call.hedge = r.second
+}
+
+// enter returns the second attempt, or nil if the race is over.
+func (r *race[T]) enter() *attempt {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.winner == nil {
+		r.second = &attempt{call: r.first.call}
+		r.second.prepare()
+	}
+	return r.second
+}
+
+// sendSecond runs on the timer's goroutine.
+func (r *race[T]) sendSecond() {
+	defer r.running.Done()
+	defer func() {
+		if v := recover(); v != nil {
+			r.panicked = v
+			r.first.cancel(errFinished)
+		}
+	}()
+	a := r.enter()
+	if a == nil {
+		return
+	}
+	request := r.admitSecond(a)
+	if request == nil {
+		a.charges.refundFrom(a.ctx, 0)
+		a.release()
+		return
+	}
+
+	k := a.call
+	r.sent = true
+	if r.early {
+		k.client.counts.retries.Add(1)
+		notify(k.ctx, k.client.cfg.observers, onRetry, RetryEvent{CallInfo: a.info(), Attempt: int(k.attempts.Load()), Err: errOverdue})
+	} else {
+		k.client.counts.hedges.Add(1)
+		notify(k.ctx, k.client.cfg.observers, onHedge, HedgeEvent{a.info(), r.after})
+	}
+	r.result = send(a, request, r.accept)
+	if a.failed != nil || !r.decide(a) {
+		a.finish(errFinished)
+	}
+}
+
+// admitSecond gives a a permit and returns its request, if that can be done without
+// waiting or taking from anyone.
+func (r *race[T]) admitSecond(a *attempt) *http.Request {
+	k := a.call
+	slots := k.client.slots
+	if slots.queue.Len()+k.route.waiting() > 0 || k.waits.Err() != nil || !slots.allows(&k.route.share, k.options.Priority) {
 		return nil
 	}
-	price := 1.0
-	if k.client.cfg.hedge.Budget == Off {
-		price = 0
-	}
-	if !m.hedges.add(-price) {
-		return nil
-	}
-	if a := (&attempt{call: k}); slots.take(&a.slot) {
-		if ok, _, _ := a.claim(ctx); ok {
-			k.client.counts.hedges.Add(1)
-			a.prepare(ctx)
-			return a
+	var unwell []*target
+	for _, t := range k.lane.targets {
+		if s, _ := t.standing(k); s != sound || t.breaker.timingOut() {
+			unwell = append(unwell, t)
 		}
 	}
-	m.hedges.add(price)
-	return nil
+	skip := append(unwell, r.first.target) //nolint:gocritic // unwell stays as it is
+	if other, _ := k.pick(skip); other == nil {
+		skip = unwell
+	}
+
+	budget := &k.route.hedges
+	if r.early {
+		budget = &k.route.earlyRetries
+	}
+	free := !r.early && k.client.cfg.hedge.Budget == Off
+	if !free && !budget.spend(0) {
+		return nil
+	}
+	request := r.claimSecond(a, skip)
+	if request == nil && !free {
+		budget.earn(1, maxSavedRetries)
+	}
+	return request
+}
+
+func (r *race[T]) claimSecond(a *attempt, skip []*target) *http.Request {
+	k := a.call
+	if !k.client.slots.take(&a.slot, &k.route.share) {
+		return nil
+	}
+	if _, err := a.claim(a.ctx, skip); err != nil || a.target == nil {
+		return nil
+	}
+	if a.target == r.first.target {
+		a.to = r.first.to
+		return r.request
+	}
+	a.to = k.wireTarget(a.target)
+	request, err := k.encode(k, a.target, a.to)
+	if err != nil {
+		return nil
+	}
+	return request
 }

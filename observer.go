@@ -15,7 +15,7 @@ type Observer struct {
 	// CallStart is called first. The context that it returns, unless nil, is used
 	// for the call's requests and given to the other functions.
 	CallStart func(context.Context, CallInfo) context.Context
-	// Wait is called after a call has waited for a slot or a quota.
+	// Wait is called after a call has waited for a slot, a quota or a breaker.
 	Wait func(context.Context, WaitEvent)
 	// Shed is called when the client refuses to send a request: the queue is full,
 	// the breaker is open, or the wait would pass the deadline.
@@ -45,21 +45,28 @@ type CallInfo struct {
 	// Operation is "chat", "embeddings" or "models", and through Transport also
 	// "responses" or "other".
 	Operation string
-	// Host is the provider's, with its port if the URL has one.
+	// Host is the provider's, with its port if the URL has one. With [WithEndpoints]
+	// it is that of the request that the event is about, and empty before there is one.
 	Host, Model string
 	Stream      bool
 	// Request is that of Chat or ChatStream, and otherwise nil. It holds the
 	// prompt. Do not modify or keep it.
 	Request *ChatRequest
+	// Endpoint is the Name of the [Endpoint] that Host belongs to, and otherwise "".
+	Endpoint string
 }
 
 // WaitEvent reports time that a call spent before a request was sent.
 type WaitEvent struct {
 	CallInfo
 	// Reason is "queue" for a slot, "quota" for a [Quota] or the provider's
-	// rate-limit headers, or "cooldown" for the pause after a 429.
+	// rate-limit headers, "cooldown" for the pause after a 429, or "breaker" for
+	// the first seconds of an outage.
 	Reason   string
 	Duration time.Duration
+	// Advice, unless empty, says that only the client's own default limit is holding
+	// calls back, and what to do. It is set at most once a minute.
+	Advice string
 }
 
 // ShedEvent reports a request that the client refused to send.
@@ -121,10 +128,16 @@ type CallEvent struct {
 type BreakerEvent struct {
 	Host, Model string
 	From, To    BreakerState
+	// Endpoint is the Name of the [Endpoint], or "".
+	Endpoint string
 }
 
 // LimitEvent reports a change of the concurrency limit.
-type LimitEvent struct{ From, To int }
+type LimitEvent struct {
+	From, To int
+	// Endpoint is the Name of the [Endpoint] whose limit it is, or "" for the client's.
+	Endpoint string
+}
 
 // FallbackEvent reports that a source failed and another is being tried.
 type FallbackEvent struct {

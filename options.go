@@ -18,7 +18,11 @@ const Off = -1
 type Option func(*config)
 
 type config struct {
-	endpoint
+	given     givenEndpoints
+	endpoints []*endpoint
+	pooled    bool // by WithEndpoints
+	explicit  explicit
+
 	model       string
 	transport   http.RoundTripper
 	timeouts    Timeouts
@@ -34,17 +38,20 @@ type config struct {
 	maxReply    int
 }
 
+// explicit says which settings the user gave, of those whose default is more than a number.
+type explicit struct{ read, attempts, budget, maxWait, limit, openFor, streak bool }
+
 // WithBaseURL sets the address of the API, such as "http://localhost:8080/v1".
 // Nothing is added to its path but the endpoint, and its query is kept. The
 // default is OPENAI_BASE_URL, and failing that OpenAI's own.
 //
 // With this option OPENAI_API_KEY is not read, so that one provider's key cannot
 // reach another: give the key with [WithAPIKey].
-func WithBaseURL(url string) Option { return func(c *config) { c.givenURL = &url } }
+func WithBaseURL(url string) Option { return func(c *config) { c.given.url = &url } }
 
 // WithAPIKey sets the bearer token, without any space around it. An empty key
 // sends none. The default is OPENAI_API_KEY, unless [WithBaseURL] is given.
-func WithAPIKey(key string) Option { return func(c *config) { c.givenKey = &key } }
+func WithAPIKey(key string) Option { return func(c *config) { c.given.key = &key } }
 
 // WithModel sets the model for requests that name none.
 func WithModel(name string) Option { return func(c *config) { c.model = name } }
@@ -52,7 +59,7 @@ func WithModel(name string) Option { return func(c *config) { c.model = name } }
 // WithHeader sends a header with every request, replacing one of the same name.
 // It does not apply to [Client.Transport].
 func WithHeader(name, value string) Option {
-	return func(c *config) { c.givenHeaders = append(c.givenHeaders, [2]string{name, value}) }
+	return func(c *config) { c.given.headers = append(c.given.headers, [2]string{name, value}) }
 }
 
 // WithHTTPTransport sends requests through rt, which stays the caller's to
@@ -105,11 +112,21 @@ func WithMaxReplyBytes(n int) Option { return func(c *config) { c.maxReply = n }
 
 // resolve checks every setting and fills in the defaults.
 func (c *config) resolve() error {
+	c.explicit = explicit{
+		read:     c.timeouts.Read != 0,
+		attempts: c.retry.MaxAttempts != 0,
+		budget:   c.retry.Budget != 0,
+		maxWait:  c.retry.MaxWait != 0,
+		limit:    c.concurrency.Limit != 0 || c.concurrency.Adaptive,
+		openFor:  c.breaker.OpenFor != 0,
+		streak:   c.breaker.ConsecutiveFailures > 0,
+	}
+	endpoints := len(c.given.endpoints)
 	err := errors.Join(
-		c.endpoint.resolve(),
+		c.resolveEndpoints(),
 		c.timeouts.inherit(defaultTimeouts),
 		c.retry.resolve(),
-		c.concurrency.resolve(),
+		c.concurrency.resolve(endpoints),
 		c.breaker.resolve(),
 		c.hedge.resolve(),
 		setting("WithEmbedBatchSize", &c.embedBatch, 0),
@@ -121,7 +138,8 @@ func (c *config) resolve() error {
 
 // setting replaces a zero by the default, and accepts no negative but Off.
 func setting[T int | float64 | time.Duration](name string, v *T, def T) error {
-	if *v = cmp.Or(*v, def); *v >= 0 || *v == Off {
+	*v = cmp.Or(*v, def)
+	if *v >= 0 || *v == Off {
 		return nil
 	}
 	return fmt.Errorf("%s is %v; use a positive value, zero for the default, or Off", name, *v)

@@ -51,6 +51,7 @@ func TestWhatIsCharged(t *testing.T) {
 	extra := ask("hi")
 	extra.Extra = map[string]any{"max_tokens": 300, "n": 2}
 	long := seawalltest.Reply{Text: strings.Repeat("word ", 500)}
+	unreported := []seawalltest.Reply{{Body: wireAnswer}}
 	for _, tc := range []struct {
 		name        string
 		req         seawall.ChatRequest
@@ -62,8 +63,9 @@ func TestWhatIsCharged(t *testing.T) {
 		{"unless refunds are on", withLimit(ask("hi"), 1000), nil, true, 1, 20},
 		{"a long answer is added", ask("hi"), []seawalltest.Reply{long}, false, 500, 510},
 		{"every attempt", withLimit(ask("hi"), 1000), []seawalltest.Reply{{Status: 500}, {Status: 500}}, false, 3000, 3030},
-		{"Chinese", ask(strings.Repeat("海堤", 500)), []seawalltest.Reply{{Text: "好"}}, false, 1000, 1010},
-		{"an inline image", image, nil, false, 100, 1000},
+		{"Chinese", ask(strings.Repeat("海堤", 500)), unreported, false, 1000, 1010},
+		{"an inline image", image, unreported, false, 100, 1000},
+		{"the prompt as it is reported", withLimit(ask(strings.Repeat("海堤", 500)), 100), nil, false, 850, 850},
 		{"limits in Extra", extra, nil, false, 600, 610},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

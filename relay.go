@@ -17,7 +17,7 @@ import (
 // been checked.
 type relay struct {
 	attempt *attempt
-	events  *events // nil for a body that is not checked
+	events  *streamReader // nil for a body that is not checked
 	stop    func() bool
 
 	mu    sync.Mutex // held while reading, which cancellation ends
@@ -26,14 +26,19 @@ type relay struct {
 	err   error // what Read returns after that
 }
 
-// acceptOther accepts a reply on its headers.
-func acceptOther(a *attempt) error {
-	a.result = &relay{attempt: a}
-	return nil
+// relayed is an accepted reply: its whole body, or one that is still coming.
+type relayed struct {
+	whole []byte
+	open  *relay
 }
 
-// acceptRelayed leaves in a.result the whole body, or a *relay at the first output.
-func acceptRelayed(a *attempt, choices int) error {
+// acceptOther accepts a reply on its headers.
+func acceptOther(a *attempt) (relayed, error) {
+	return relayed{open: &relay{attempt: a}}, nil
+}
+
+// acceptRelayed reads a whole reply, or a stream up to its first output.
+func acceptRelayed(a *attempt, choices int) (relayed, error) {
 	k := a.call
 	if a.reply.StatusCode/100 != 2 || a.reply.StatusCode == http.StatusNoContent {
 		return acceptOther(a)
@@ -45,15 +50,16 @@ func acceptRelayed(a *attempt, choices int) error {
 
 	stream := checkerFor(k.info.Operation).NewStream(wire.StreamOptions{Relayed: true, Choices: choices, Limit: k.client.cfg.maxReply})
 	r := &relay{attempt: a}
-	r.events = newEvents(a, recorder{r}, stream)
-	if ok, err := r.events.isStream(); err != nil {
-		return err
-	} else if !ok {
+	r.events = newStreamReader(a, recorder{r}, stream)
+	streamed, err := r.events.isStream()
+	if err != nil {
+		return relayed{}, err
+	}
+	if !streamed {
 		_, err := io.Copy(io.Discard, r.events.src) // the recorder keeps it
 		return a.inspect(r.held.Bytes(), err)
 	}
-	a.result = r
-	return r.advance()
+	return relayed{open: r}, r.advance()
 }
 
 func checkerFor(operation string) wire.Checker {
@@ -63,13 +69,13 @@ func checkerFor(operation string) wire.Checker {
 	return chat.Protocol{}
 }
 
-func (a *attempt) inspect(body []byte, err error) error {
+func (a *attempt) inspect(body []byte, err error) (relayed, error) {
 	if err != nil {
-		return err
+		return relayed{}, err
 	}
 	usage, err := checkerFor(a.call.info.Operation).Inspect(body)
-	a.result, a.usage = body, Usage(usage)
-	return err
+	a.usage = Usage(usage)
+	return relayed{whole: body}, err
 }
 
 // recorder reads the attempt's body into what the relay holds.
@@ -154,7 +160,7 @@ func (r *relay) readUnchecked(p []byte) (int, error) {
 		return 0, r.err
 	}
 	n, err := r.attempt.Read(p)
-	r.attempt.watchdog.rest()
+	r.attempt.watchdog.pause()
 	if err == io.EOF { //nolint:errorlint // Read wraps every other
 		r.end(nil)
 	} else if err != nil {

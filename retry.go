@@ -3,20 +3,19 @@ package seawall
 import (
 	"errors"
 	"fmt"
-	"math"
 	"math/rand/v2"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"golang.org/x/time/rate"
 )
 
 // Retry says how a call is tried again after a failure that may pass. A stream
 // that has delivered output is not, unless CallOptions.Restart is set.
 type Retry struct {
-	// MaxAttempts includes the first, so 1 or [Off] means no retries. The default
-	// is 3.
+	// MaxAttempts bounds a call's requests, the first included, so 1 or [Off] means
+	// no retries. By default a call ends after 3 failures, and a request that the
+	// provider throttles costs it only time.
 	MaxAttempts int
 	// The delay starts at BaseDelay and doubles up to MaxDelay, and each wait is
 	// drawn from its upper half. The defaults are 1s and 10s. A wait that the
@@ -24,12 +23,16 @@ type Retry struct {
 	BaseDelay, MaxDelay time.Duration
 	// Budget is the retries that each call to a model earns, so that an outage
 	// cannot multiply the load. A quiet model also has ten retries that come back
-	// at one a second. Retries that the provider invited with a wait are free. The
-	// default is 0.1, and Off means no limit.
+	// at one a second. Retries that the provider invited with a wait are free. Off
+	// means no limit.
+	//
+	// By default a call earns 0.1 and each answer earns one more, so that retries go
+	// on while they work, and every throttled request is retried free.
 	Budget float64
 	// MaxWait is the longest wait that a provider may ask for. Past it the call
 	// fails at once, with the wait in Error.RetryAfter, and the model's other
-	// callers pause for no more than this. The default is 2 minutes.
+	// callers pause for no more than this. Unless MaxAttempts is set, it is also how
+	// long a call goes on trying after it is first throttled. The default is 2 minutes.
 	MaxWait time.Duration
 }
 
@@ -37,10 +40,11 @@ type Retry struct {
 const forever = 100 * 365 * 24 * time.Hour
 
 func (r *Retry) resolve() error {
-	base, most := time.Second, max(10*time.Second, r.BaseDelay)
+	base := time.Second
 	if r.MaxDelay > 0 {
 		base = min(base, r.MaxDelay)
 	}
+	most := max(10*time.Second, r.BaseDelay)
 	err := errors.Join(
 		setting("Retry.MaxAttempts", &r.MaxAttempts, 3),
 		setting("Retry.BaseDelay", &r.BaseDelay, base),
@@ -53,7 +57,8 @@ func (r *Retry) resolve() error {
 			*d = forever
 		}
 	}
-	if r.BaseDelay = max(r.BaseDelay, 0); err == nil && r.BaseDelay > r.MaxDelay {
+	r.BaseDelay = max(r.BaseDelay, 0)
+	if err == nil && r.BaseDelay > r.MaxDelay {
 		return fmt.Errorf("Retry.BaseDelay is %v, above Retry.MaxDelay of %v; lower it or raise the other", r.BaseDelay, r.MaxDelay)
 	}
 	return err
@@ -71,81 +76,259 @@ func (r Retry) schedule() *backoff.ExponentialBackOff {
 	)
 }
 
-// pause waits until the call may be tried again after a, or returns the error to
+// retryState is what a call remembers of its failed attempts.
+type retryState struct {
+	tries     int // the attempts that count against MaxAttempts
+	throttles int // the throttled attempts that do not
+	timeouts  int // those that hit the read timeout
+	retrying  bool
+	delays    *backoff.ExponentialBackOff
+
+	firstThrottle time.Time
+	rejections    []rejection
+
+	resendTo *target   // where the next attempt should go, if that matters
+	failedAt []*target // used again only if no other has room
+	excluded []*target // not used again
+}
+
+// run is the retry loop. It returns what accept made of the first attempt to be
+// accepted, and that attempt, which the caller must finish.
+func run[T any](k *call, accept acceptor[T]) (T, *attempt, error) {
+	var none T
+	if err := k.checkRequest(); err != nil {
+		return none, nil, err
+	}
+	for {
+		a, err := k.admit()
+		if err != nil {
+			return none, nil, because(err, k.last)
+		}
+		request, err := k.requestFor(a.target)
+		if err != nil {
+			// Another endpoint's protocol may be able to express it.
+			a.charges.refundFrom(k.ctx, 0)
+			a.release()
+			if k.exclude(a.target) {
+				continue
+			}
+			return none, nil, because(err, k.last)
+		}
+		a.to = k.encoded.to
+		a.rejected = k.takeRejected(a.target.endpoint)
+		k.noteSending()
+
+		earlier := k.last
+		var result T
+		result, k.last = sendHedged(a, request, accept)
+		if k.last.failed == nil {
+			return result, k.last, nil
+		}
+		if k.last.aborted {
+			return none, nil, because(k.last.failed, earlier)
+		}
+		if err := k.retry(k.last); err != nil {
+			return none, nil, err
+		}
+	}
+}
+
+// checkRequest refuses a request that cannot be encoded before it waits for
+// anything, where it is known by then which target it is for.
+func (k *call) checkRequest() error {
+	if len(k.lane.targets) > 1 {
+		return nil
+	}
+	_, err := k.requestFor(k.lane.targets[0])
+	return err
+}
+
+func (k *call) noteSending() {
+	k.tries++
+	k.resendTo = nil
+	if k.retrying {
+		k.retrying = false
+		k.client.counts.retries.Add(1)
+	}
+}
+
+// retry waits until the call may be tried again after a, or returns the error to
 // end it with. It is the one place that decides on a retry.
-func (k *call) pause(a *attempt) error {
-	f, r := a.failed, k.client.cfg.retry
-	switch {
-	case !f.retry || k.once || k.tries >= k.options.MaxAttempts || f.wait > r.MaxWait:
+func (k *call) retry(a *attempt) error {
+	f := a.failed
+	if k.once {
 		return f
-	case k.hint.Alternative && errors.Is(f, ErrTimeout):
+	}
+	if k.mended(a) {
+		return nil
+	}
+	k.noteFailure(a)
+	if !k.worthRetrying(a) {
 		return f
-	case k.waits.Err() != nil:
+	}
+	if k.waits.Err() != nil {
 		return because(ended(k.waits), a)
 	}
 
-	if k.delays == nil {
-		k.delays = r.schedule()
-	}
-	delay := k.delays.NextBackOff()
-	if f.wait > 0 {
-		// Those who were told the same time must not all come back at it.
-		delay = max(delay, f.wait+rand.N(min(f.wait/10, time.Second)+1))
-	}
-	if deadline := k.deadline(); !deadline.IsZero() && delay >= time.Until(deadline) || k.hint.Hurry && delay > patience {
+	delay, ok := k.delayAfter(a)
+	if !ok {
 		return f
 	}
-	if _, openFor := k.model.breaker.status(); openFor > delay {
-		return because(circuitOpen(openFor), a)
+	if _, refusal := k.bestStanding(); refusal != nil && k.refusalStands(refusal, delay) {
+		return because(refusal, a)
 	}
-	if invited := f.wait > 0 && errors.Is(f, ErrRateLimited); !invited && !k.model.retries.spend(r.Budget) {
+	if !k.payForRetry(a) {
 		return fmt.Errorf("%w; not retried, since Retry.Budget is spent", f)
 	}
 
-	k.client.counts.retries.Add(1)
-	notify(k.ctx, k.client.cfg.observers, onRetry, RetryEvent{k.info, a.number, f, delay})
-	timer := time.NewTimer(delay)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-k.waits.Done():
+	k.retrying = true
+	notify(k.ctx, k.client.cfg.observers, onRetry, RetryEvent{a.info(), a.number, f, delay})
+	if !sleep(k.waits, delay) {
 		return because(ended(k.waits), a)
 	}
+	return nil
 }
 
-const (
-	// maxSavedRetries keeps a long healthy spell from paying for a retry storm.
-	maxSavedRetries = 100
-	quietRetries    = 10
-)
-
-// retryBudget holds the retries that a model's calls have earned.
-type retryBudget struct {
-	mu    sync.Mutex
-	saved float64
-	quiet *rate.Limiter
+// mended reports whether a's request has been changed so that it may pass now, with
+// new credentials or without an optional part. Sending that is not a retry.
+func (k *call) mended(a *attempt) bool {
+	if a.mayRefresh() {
+		k.rejections = append(k.rejections, rejection{a.target.endpoint, a.credentials})
+	} else if k.mend == nil || !k.mend(a) {
+		return false
+	}
+	k.tries--
+	k.resendTo = a.target
+	return true
 }
 
-// earn credits one call. A burst of active calls keeps all that it earns.
-func (b *retryBudget) earn(budget float64, active int64) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.saved = math.Min(b.saved+max(budget, 0), max(maxSavedRetries, budget*float64(active)))
+func (k *call) noteFailure(a *attempt) {
+	if !slices.Contains(k.failedAt, a.target) {
+		k.failedAt = append(k.failedAt, a.target)
+	}
+	if errors.Is(a.failed, ErrReadTimeout) {
+		k.timeouts++
+	}
+	// A call with a fallback has a better use for its time than to wait out throttles,
+	// and a batch waits them out for all its rows at once.
+	alone := !k.hint.Hurry && k.hint.Stop == nil
+	if a.throttled() && k.defaultAttempts && alone {
+		k.tries--
+		k.throttles++
+		if k.firstThrottle.IsZero() {
+			k.firstThrottle = time.Now()
+		}
+	}
 }
 
-func (b *retryBudget) spend(budget float64) bool {
-	if budget == Off {
+// worthRetrying reports whether another attempt is allowed, and could do better.
+func (k *call) worthRetrying(a *attempt) bool {
+	f := a.failed
+	if !f.retry || f.wait > k.client.cfg.retry.MaxWait {
+		// It is no use there. That says nothing of the others, unless the request is at fault.
+		if !a.endpointAtFault() || !k.exclude(a.target) {
+			return false
+		}
+		if k.defaultAttempts {
+			k.tries-- // the number of endpoints bounds these
+		}
+	}
+	return k.tries < k.options.MaxAttempts
+}
+
+// endpointAtFault reports whether a failed for a reason of its own endpoint's.
+func (a *attempt) endpointAtFault() bool {
+	f := a.failed
+	if a.target.unusable(a) != nil {
 		return true
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.saved >= 1 {
-		b.saved--
+	return !errors.Is(f, ErrBadRequest) && !errors.Is(f, ErrContextLength) && !errors.Is(f, ErrContentFilter)
+}
+
+// exclude keeps k from t, unless that would leave it no target.
+func (k *call) exclude(t *target) bool {
+	if len(k.excluded)+1 >= len(k.lane.targets) {
+		return false
+	}
+	k.excluded = append(k.excluded, t)
+	return true
+}
+
+// delayAfter returns how long to wait after a, and whether the call can wait that long.
+func (k *call) delayAfter(a *attempt) (time.Duration, bool) {
+	f := a.failed
+	if k.canMove(a) {
+		return 0, true
+	}
+	if k.hint.Alternative && errors.Is(f, ErrTimeout) {
+		return 0, false
+	}
+
+	if k.delays == nil {
+		k.delays = k.client.cfg.retry.schedule()
+	}
+	delay := max(k.delays.NextBackOff(), f.wait)
+	limit := k.longestDelay(a)
+	if delay > limit {
+		return 0, false
+	}
+	if f.wait > 0 {
+		// Those who were told the same time must not all come back at it.
+		jitter := rand.N(min(f.wait/10, time.Second) + 1)
+		delay = min(max(delay, f.wait+jitter), limit)
+	}
+	return delay, true
+}
+
+// canMove reports whether the call needs no backoff after a, since it goes elsewhere.
+func (k *call) canMove(a *attempt) bool {
+	if len(k.lane.targets) == 1 {
+		return false
+	}
+	if slices.Contains(k.excluded, a.target) {
 		return true
 	}
-	if b.quiet == nil {
-		b.quiet = rate.NewLimiter(1, quietRetries)
+	if a.throttled() && a.failed.wait > 0 && k.lane.accounts > 1 {
+		// That account is paused, and admission gives the first to have room.
+		return k.longestDelay(a) >= 0
 	}
-	return b.quiet.Allow()
+	t, _ := k.pick(k.failedAt)
+	return t != nil
+}
+
+// longestDelay returns the longest backoff that the call has time for after a.
+func (k *call) longestDelay(a *attempt) time.Duration {
+	limit := forever
+	if deadline := k.deadline(); !deadline.IsZero() {
+		limit = time.Until(deadline) - 1
+	}
+	if k.hint.Hurry {
+		limit = min(limit, patience)
+	}
+	if deadline := k.throttleDeadline(); a.throttled() && !deadline.IsZero() {
+		limit = min(limit, time.Until(deadline)-time.Millisecond)
+	}
+	return limit
+}
+
+// throttleDeadline returns when a throttled call stops trying, or zero.
+func (k *call) throttleDeadline() time.Time {
+	cfg := k.client.cfg
+	if k.firstThrottle.IsZero() {
+		return time.Time{}
+	}
+	// A MaxWait that the user set bounds each wait, so it takes no attempt away.
+	if cfg.explicit.maxWait && k.tries+k.throttles < k.options.MaxAttempts {
+		return time.Time{}
+	}
+	return k.firstThrottle.Add(cfg.retry.MaxWait + 2*time.Millisecond) // a wait of just MaxWait is allowed
+}
+
+// refusalStands reports whether a breaker that refuses the call now is a reason not
+// to come back after delay.
+func (k *call) refusalStands(refusal *failure, delay time.Duration) bool {
+	if k.client.cfg.explicit.openFor {
+		return refusal.wait > delay
+	}
+	return !k.waitsOut(refusal, 0)
 }

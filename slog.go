@@ -77,6 +77,9 @@ func (l *eventLog) write(ctx context.Context, level slog.Level, msg string, info
 
 func (l *eventLog) wait(ctx context.Context, e WaitEvent) {
 	l.call(ctx).spend(e.Reason, e.Duration)
+	if e.Advice != "" {
+		l.write(ctx, slog.LevelWarn, "seawall: calls are queueing", e.CallInfo, nil, slog.Duration("duration", e.Duration), slog.String("detail", e.Advice))
+	}
 	l.write(ctx, slog.LevelDebug, "seawall: waited", e.CallInfo, nil, slog.String("reason", e.Reason), slog.Duration("duration", e.Duration))
 }
 

@@ -101,7 +101,7 @@ func TestLogSaysWhyACallWasRefused(t *testing.T) {
 		var book logbook
 		observer := book.observer(slog.LevelDebug)
 		c, srv := connect(t, seawalltest.Options{Faults: []seawalltest.Fault{{Rate: 1, Status: 503}}}, seawall.WithObserver(observer),
-			seawall.WithRetry(seawall.Retry{MaxAttempts: 1}), seawall.WithBreaker(seawall.Breaker{ConsecutiveFailures: 1}))
+			seawall.WithRetry(seawall.Retry{MaxAttempts: 1}), seawall.WithBreaker(seawall.Breaker{ConsecutiveFailures: 1, OpenFor: 30 * time.Second}))
 		_, _ = c.Chat(t.Context(), ask("hi"))
 		_, err := c.Chat(t.Context(), ask("hi"))
 		observer.Fallback(t.Context(), seawall.FallbackEvent{Step: 1, Err: err})

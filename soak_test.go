@@ -28,6 +28,7 @@ type soak struct {
 	ledger         ledger
 	started, ended atomic.Int64
 	answered       atomic.Int64
+	throttled      atomic.Int64 // these are refunded
 }
 
 func (s *soak) provider(seed uint64) seawalltest.Options {
@@ -54,6 +55,11 @@ func (s *soak) options() []seawall.Option {
 		seawall.WithObserver(seawall.Observer{
 			CallStart: func(context.Context, seawall.CallInfo) context.Context { s.started.Add(1); return nil },
 			CallDone:  func(context.Context, seawall.CallEvent) { s.ended.Add(1) },
+			AttemptDone: func(_ context.Context, e seawall.AttemptEvent) {
+				if e.StatusCode == http.StatusTooManyRequests && errors.Is(e.Err, seawall.ErrRateLimited) {
+					s.throttled.Add(1)
+				}
+			},
 		}),
 	}
 }
@@ -125,7 +131,7 @@ func (s *soak) wantNothingLeft(t *testing.T) {
 	t.Helper()
 	wantIdle(t, s.Client)
 	stats := s.Client.Stats()
-	if charged := s.ledger.add("requests:m", 0); int64(charged) != stats.Attempts || s.started.Load() != s.ended.Load() {
+	if charged := s.ledger.add("requests:m", 0); int64(charged) != stats.Attempts-s.throttled.Load() || s.started.Load() != s.ended.Load() {
 		t.Errorf("%d requests charged and %d sent; %d calls begun and %d ended", charged, stats.Attempts, s.started.Load(), s.ended.Load())
 	}
 }

@@ -18,8 +18,20 @@ type Stats struct {
 	// Attempts counts the requests sent, of which some were Retries or Hedges. Shed
 	// counts those that the client refused to send.
 	Attempts, Retries, Hedges, Shed int64
-	// Models is sorted by host and name.
+	// Models is sorted by host and name. With endpoints, a model is listed for each.
 	Models []ModelStats
+	// Endpoints is in the order given to [WithEndpoints], and otherwise nil.
+	Endpoints []EndpointStats
+}
+
+// EndpointStats is the state of one [Endpoint].
+type EndpointStats struct {
+	Name, Host string
+	// Limit is its own concurrency limit, or Off. InFlight counts its requests.
+	Limit, InFlight int
+	// SetAside says that it gets only probes, since its key was refused or its
+	// account is empty.
+	SetAside bool
 }
 
 // ModelStats is the state of one model.
@@ -29,8 +41,15 @@ type ModelStats struct {
 	// OpenFor is the time until an open breaker probes, and Cooldown what remains
 	// of the pause after a 429.
 	OpenFor, Cooldown time.Duration
-	// Active counts the model's calls, whether waiting or in flight.
+	// Active counts the model's calls, whether waiting or in flight, at any endpoint.
 	Active int
+	// Endpoint is the Name of the [Endpoint], or "". SetAside says that this model gets
+	// only probes there, since the key, the account or the model was refused.
+	Endpoint string
+	SetAside bool
+	// RequestsLeft and TokensLeft are the quota that remains by the provider's rate-limit
+	// headers, or -1 if it sends none.
+	RequestsLeft, TokensLeft int
 }
 
 type counters struct{ calls, failures, attempts, retries, hedges, shed atomic.Int64 }
@@ -45,18 +64,47 @@ func (c *Client) Stats() Stats {
 	}
 	s.Limit, s.InFlight = c.slots.status()
 
+	if c.cfg.pooled {
+		s.addEndpoints(c.cfg)
+	}
+
 	c.mu.Lock()
-	for _, m := range c.models {
-		state, openFor := m.breaker.status()
-		s.Queued += m.gate.Len()
-		s.Models = append(s.Models, ModelStats{
-			Host: m.host, Model: m.name, Breaker: state, OpenFor: openFor,
-			Cooldown: m.pacer.Paused(), Active: int(m.active.Load()),
-		})
+	for _, r := range c.routes {
+		s.Queued += r.waiting()
+		for _, t := range r.targets {
+			s.Models = append(s.Models, t.stats(r))
+		}
 	}
 	c.mu.Unlock()
 	slices.SortFunc(s.Models, func(a, b ModelStats) int {
-		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Model, b.Model))
+		return cmp.Or(cmp.Compare(a.Host, b.Host), cmp.Compare(a.Model, b.Model), cmp.Compare(a.Endpoint, b.Endpoint))
 	})
 	return s
+}
+
+func (s *Stats) addEndpoints(cfg *config) {
+	total := 0
+	for _, e := range cfg.endpoints {
+		stats := EndpointStats{Name: e.name, Host: e.host, SetAside: e.aside.active.Load() || e.account.aside.active.Load()}
+		stats.Limit, stats.InFlight = e.slots.status()
+		s.Endpoints = append(s.Endpoints, stats)
+		total += stats.Limit
+	}
+	if cfg.concurrency.Adaptive {
+		s.Limit = min(s.Limit, total)
+	}
+}
+
+func (t *target) stats(r *route) ModelStats {
+	room := t.pacer.Room()
+	stats := ModelStats{
+		Host: t.host, Model: r.model, Endpoint: t.endpoint.name,
+		Cooldown: t.pacer.Paused(), Active: int(r.active.Load()),
+		RequestsLeft: room.Requests, TokensLeft: room.Tokens,
+	}
+	stats.Breaker, stats.OpenFor = t.breaker.status()
+	for _, aside := range t.asides() {
+		stats.SetAside = stats.SetAside || aside.active.Load()
+	}
+	return stats
 }

@@ -20,16 +20,18 @@ import (
 func (c *Client) ChatStream(ctx context.Context, req ChatRequest) iter.Seq2[Chunk, error] {
 	return func(yield func(Chunk, error) bool) {
 		req := req
-		k, err := c.beginChat(ctx, &req, true, acceptStream)
+		k, err := c.beginChat(ctx, &req, true)
 		if err != nil {
 			yield(Chunk{}, err)
 			return
 		}
 		defer k.abandon()
-		if err := k.stream(yield); !errors.Is(err, errLeft) {
-			if err = k.end(err); err != nil {
-				yield(Chunk{}, err)
-			}
+		err = k.stream(yield)
+		if errors.Is(err, errLeft) {
+			return
+		}
+		if err := k.end(err); err != nil {
+			yield(Chunk{}, err)
 		}
 	}
 }
@@ -37,119 +39,117 @@ func (c *Client) ChatStream(ctx context.Context, req ChatRequest) iter.Seq2[Chun
 // errLeft says that the caller has left its loop.
 var errLeft = errors.New("left")
 
+// stream delivers the answer, and with CallOptions.Restart starts it again if it breaks.
 func (k *call) stream(yield func(Chunk, error) bool) error {
-	a, err := k.openStream()
-	for err == nil {
-		if k.delivered && !yield(Chunk{Reset: true}, nil) {
-			return errLeft
+	for {
+		opened, a, err := run(k, acceptStream)
+		if err != nil {
+			return err
 		}
-		k.firstOutput()
-		err = k.deliver(a, yield)
+		err = k.deliver(a, opened, yield)
 		if errors.Is(err, errLeft) {
 			return err
 		}
-		if a.finish(err); err == nil {
+		a.finish(err)
+		if err == nil {
 			return nil
 		}
 		if !k.options.Restart || a.aborted {
 			return a.failed
 		}
-		if err = k.pause(a); err == nil {
-			a, err = k.run()
+		if err := k.retry(a); err != nil {
+			return err
 		}
 	}
-	return err
-}
-
-// openStream asks for usage, and asks again without if that is what the provider
-// objects to.
-func (k *call) openStream() (*attempt, error) {
-	_, given := k.info.Request.Extra["stream_options"]
-	usage := !given && !k.model.refusesUsage.Load()
-	if err := k.setChatBody(usage); err != nil {
-		return nil, err
-	}
-	a, err := k.run()
-	api, _ := errors.AsType[*APIError](err)
-	if !usage || api == nil || !errors.Is(err, ErrBadRequest) || !wire.QuirksIn(api.Code, api.Message).Has(wire.NoStreamOptions) {
-		return a, err
-	}
-	k.tries--
-	if err := k.setChatBody(false); err != nil {
-		return nil, err
-	}
-	if a, err = k.run(); err == nil {
-		k.model.refusesUsage.Store(true)
-	}
-	return a, err
 }
 
 func (k *call) firstOutput() {
 	if !k.delivered {
 		k.delivered = true
-		notify(k.ctx, k.client.cfg.observers, onFirstToken, FirstTokenEvent{k.info, time.Since(k.start)})
+		notify(k.ctx, k.client.cfg.observers, onFirstToken, FirstTokenEvent{k.last.info(), time.Since(k.start)})
 	}
 }
 
-// acceptStream leaves in a.result the *events, at the first output, or a whole
-// *ChatResponse if the server did not stream.
-func acceptStream(a *attempt) error {
+// openStream is a stream at its first output or, if the server did not stream, a whole answer.
+type openStream struct {
+	reader *streamReader
+	whole  *ChatResponse
+}
+
+func acceptStream(a *attempt) (openStream, error) {
 	k := a.call
-	e := newEvents(a, a, chat.Protocol{}.NewStream(wire.StreamOptions{
-		From: wire.Target{Origin: k.client.cfg.origin}, Choices: k.info.Request.neutral().Choices(), Limit: k.client.cfg.maxReply,
-	}))
-	if ok, err := e.isStream(); err != nil {
-		return err
-	} else if !ok {
-		return a.acceptCompletion(e.src)
+	options := wire.StreamOptions{From: a.to, Choices: k.chat.Choices(), Limit: k.client.cfg.maxReply}
+	r := newStreamReader(a, a, chat.Protocol{}.NewStream(options))
+	streamed, err := r.isStream()
+	if err != nil {
+		return openStream{}, err
 	}
-	a.result = e
-	for len(e.deltas) == 0 && !e.ended {
-		if err := e.next(); err != nil {
-			return err
+	if !streamed {
+		resp, err := a.readCompletion(r.src)
+		return openStream{whole: resp}, err
+	}
+	for len(r.deltas) == 0 && !r.ended {
+		if err := r.next(); err != nil {
+			return openStream{}, err
+		}
+	}
+	return openStream{reader: r}, nil
+}
+
+// deliver yields the chunks of an accepted attempt.
+func (k *call) deliver(a *attempt, opened openStream, yield func(Chunk, error) bool) error {
+	// The caller may be stuck in its loop when the call ends, and must not keep the slot.
+	stop := context.AfterFunc(k.ctx, a.releaseSlots)
+	defer stop()
+
+	if k.delivered && !yield(Chunk{Reset: true}, nil) {
+		return errLeft
+	}
+	k.firstOutput()
+	if opened.reader != nil {
+		return k.deliverEvents(a, opened.reader, yield)
+	}
+
+	a.finish(nil)
+	k.response = opened.whole
+	k.response.Meta = k.meta()
+	for _, c := range k.response.chunks() {
+		if !yield(c, nil) {
+			return errLeft
 		}
 	}
 	return nil
 }
 
-// deliver yields the chunks of an accepted attempt.
-func (k *call) deliver(a *attempt, yield func(Chunk, error) bool) error {
-	if resp, ok := a.result.(*ChatResponse); ok {
-		resp.Meta, k.response = k.meta(), resp
-		for _, c := range resp.chunks() {
-			if !yield(c, nil) {
-				return errLeft
-			}
-		}
-		return nil
-	}
-
-	e := a.result.(*events)
+func (k *call) deliverEvents(a *attempt, r *streamReader, yield func(Chunk, error) bool) error {
 	meta := new(k.meta())
 	var outline Accumulator // for observers
 	emit := func(c Chunk) bool {
-		head := e.stream.Head()
-		c.ID, c.Model, c.Meta, meta = head.ID, head.Model, meta, nil
+		head := r.stream.Head()
+		c.ID = head.ID
+		c.Model = head.Model
+		c.Meta = meta
+		meta = nil
 		if c.FinishReason != "" {
 			outline.Add(Chunk{Index: c.Index, FinishReason: c.FinishReason})
 		}
 		return yield(c, nil)
 	}
 	for {
-		for _, d := range e.deltas {
+		for _, d := range r.deltas {
 			if !emit(newChunk(d)) {
 				return errLeft
 			}
 		}
-		if e.ended {
+		if r.ended {
 			break
 		}
-		if err := e.next(); err != nil {
+		if err := r.next(); err != nil {
 			return err
 		}
 	}
 	a.finish(nil)
-	head := e.stream.Head()
+	head := r.stream.Head()
 	k.response = &ChatResponse{ID: head.ID, Model: head.Model, Choices: outline.Response().Choices, Usage: a.usage, Meta: k.meta()}
 	if a.usage != (Usage{}) {
 		emit(Chunk{Usage: new(a.usage), Raw: head.UsageEvent}) // the answer is whole, whether or not the caller stays

@@ -17,7 +17,13 @@ type Timeouts struct {
 	Connect time.Duration
 	// Read covers a whole reply, from when the connection is ready. On a stream it
 	// covers each gap between outputs: keep-alives do not restart it, and the time
-	// that the caller spends on a chunk does not count. The default is 30s.
+	// that the caller spends on a chunk does not count.
+	//
+	// The default is 30s for a provider that is silent. A plain request gets longer,
+	// up to 10 minutes, if the model's answers usually take longer or while requests
+	// sent after it are being answered, and its first retry gets 90s. When calls are
+	// waiting for slots, those far slower than any answer so far are cut, and so are
+	// streams that only drip. A Read that is set is exact.
 	Read time.Duration
 	// FirstToken replaces Read until a stream's first output. The default is Read.
 	FirstToken time.Duration
@@ -73,61 +79,80 @@ const (
 // A watchdog cancels an attempt that stays too long in one phase.
 type watchdog struct {
 	attempt *attempt
+	number  int // the attempt's, at its breaker
 	trace   httptrace.ClientTrace
 
 	// Only the reader's goroutine uses these.
-	resting bool
+	paused  bool
 	resumed time.Time
 	waited  time.Duration // for a stream's outputs after the first
 
-	mu    sync.Mutex // the transport reports from its own goroutines
-	timer *time.Timer
-	phase phase
-	limit time.Duration
-	due   time.Time // zero while the timer is stopped
+	mu      sync.Mutex // the transport reports from its own goroutines
+	timer   *time.Timer
+	phase   phase
+	entered time.Time
+	due     time.Time // zero while the timer is stopped
+	reused  bool      // the connection had carried an earlier request
 }
 
 // start begins the wait for a's reply, and returns the context for its request.
 // A transport that reports no connections has only that one phase.
 func (w *watchdog) start(a *attempt) context.Context {
 	w.attempt = a
-	t := a.call.options.Timeouts
-	answer := t.answer(a.call.info.Stream)
+	w.number = a.ticket.number
+	connect := a.call.options.Timeouts.Connect
+	answer := a.answerLimit()
 	w.enter(awaitingReply, answer)
-	if t.Connect == Off {
-		return a.ctx
+	if connect != Off {
+		w.trace.GetConn = func(string) { w.enter(connecting, connect) }
 	}
-	w.trace.GetConn = func(string) { w.enter(connecting, t.Connect) }
-	w.trace.GotConn = func(httptrace.GotConnInfo) { w.enter(awaitingReply, answer) }
+	w.trace.GotConn = func(info httptrace.GotConnInfo) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.reused = info.Reused
+		if connect != Off {
+			w.enterLocked(awaitingReply, answer)
+		}
+	}
 	return httptrace.WithClientTrace(a.ctx, &w.trace)
 }
 
-// rest stops the clock: the provider has made progress, and the reader's time is
-// its own.
-func (w *watchdog) rest() {
-	if !w.resting {
-		w.waited += w.silence()
-		w.resting = true
-		w.enter(midStream, Off)
+// pause stops the clock: the provider has made progress, and the reader's time is
+// its own. It returns how long the reader had waited.
+func (w *watchdog) pause() time.Duration {
+	if w.paused {
+		return 0
 	}
+	gap := w.silence()
+	w.waited += gap
+	w.paused = true
+	w.enter(midStream, Off)
+	return gap
 }
 
-// watch starts the clock again, unless it is running, before the reader blocks.
-func (w *watchdog) watch() { w.watchFor(w.attempt.call.options.Timeouts.Read) }
+// resume starts the clock again, unless it is running, before the reader blocks.
+func (w *watchdog) resume() { w.resumeFor(w.attempt.call.options.Timeouts.Read) }
 
-func (w *watchdog) watchFor(limit time.Duration) {
-	if w.resting {
-		w.resting, w.resumed = false, time.Now()
+func (w *watchdog) resumeFor(limit time.Duration) {
+	if w.paused {
+		w.paused = false
+		w.resumed = time.Now()
 		w.enter(midStream, limit)
 	}
 }
 
 // silence returns how long the reader of a stream has waited for more output.
 func (w *watchdog) silence() time.Duration {
-	if w.resting || w.resumed.IsZero() {
+	if w.paused || w.resumed.IsZero() {
 		return 0
 	}
 	return time.Since(w.resumed)
+}
+
+// meanGap returns the mean wait between a stream's outputs. It is never zero, which
+// stands for unknown.
+func (w *watchdog) meanGap() time.Duration {
+	return max(w.waited/time.Duration(max(w.attempt.outputs, 1)), 1)
 }
 
 func (w *watchdog) stop() { w.enter(stopped, Off) }
@@ -138,42 +163,80 @@ func (w *watchdog) connecting() bool {
 	return w.phase == connecting
 }
 
+// reusedInVain reports whether a request that has just failed went out on a reused
+// connection. It forgets that connection.
+func (w *watchdog) reusedInVain() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	reused := w.reused && w.phase != connecting
+	w.reused = false
+	return reused
+}
+
 func (w *watchdog) enter(p phase, limit time.Duration) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.enterLocked(p, limit)
+}
+
+func (w *watchdog) enterLocked(p phase, limit time.Duration) {
 	if w.phase == stopped {
 		return
 	}
-	w.phase, w.limit, w.due = p, limit, time.Time{}
-	switch {
-	case limit == Off && w.timer != nil:
-		w.timer.Stop()
-	case limit == Off:
-	case w.timer == nil:
-		w.due, w.timer = time.Now().Add(limit), time.AfterFunc(limit, w.bite)
-	default:
-		w.due = time.Now().Add(limit)
+	w.phase = p
+	if limit == Off {
+		w.due = time.Time{}
+		if w.timer != nil {
+			w.timer.Stop()
+		}
+		return
+	}
+	w.entered = time.Now()
+	w.due = w.entered.Add(limit)
+	if w.timer == nil {
+		w.timer = time.AfterFunc(limit, w.expire)
+	} else {
 		w.timer.Reset(limit)
 	}
 }
 
-func (w *watchdog) bite() {
+func (w *watchdog) expire() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.due.IsZero() || time.Now().Before(w.due) {
+	now := time.Now()
+	if w.due.IsZero() || now.Before(w.due) {
 		return // the phase ended as the timer fired
 	}
-	kind, what, name := ErrReadTimeout, "no whole reply", "Read"
+	if w.phase == awaitingReply {
+		if more := w.attempt.extension(w.number, now.Sub(w.entered)); more > 0 {
+			w.due = now.Add(more)
+			w.timer.Reset(more)
+			return
+		}
+	}
+	w.attempt.cancel(w.timeout())
+}
+
+// timeout describes the phase that has run out. The caller holds w.mu.
+func (w *watchdog) timeout() *failure {
+	f := &failure{kind: ErrReadTimeout, retry: true, broken: true}
+	var what, name string
 	switch {
 	case w.phase == connecting:
-		kind, what, name = ErrConnectTimeout, "no connection", "Connect"
+		f.kind = ErrConnectTimeout
+		what = "no connection"
+		name = "Connect"
 	case w.phase == midStream:
 		what = "the stream had no more output"
+		name = "Read"
 	case w.attempt.call.info.Stream:
-		what, name = "no first token", "FirstToken"
+		what = "no first token"
+		name = "FirstToken"
+	default:
+		what = "no whole reply"
+		name = "Read"
 	}
-	w.attempt.cancel(&failure{
-		kind: kind, retry: true, broken: true,
-		advice: fmt.Sprintf("%s within %v; raise Timeouts.%s to allow longer", what, w.limit, name),
-	})
+	allowed := w.due.Sub(w.entered).Round(time.Microsecond)
+	f.advice = fmt.Sprintf("%s within %v; raise Timeouts.%s to allow longer", what, allowed, name)
+	return f
 }

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/seawall-go/seawall/internal/wire"
 )
 
 // maxRequestBytes bounds a body that is kept for replay. Providers take far less.
@@ -52,7 +54,7 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 			}
 		}()
 	}
-	k, err := t.client.begin(r.Context(), j)
+	k, err := t.client.begin(r.Context(), j.job)
 	if err != nil {
 		return relayError(r, err)
 	}
@@ -63,22 +65,22 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		}
 	}()
 
-	a, err := k.run()
+	reply, a, err := run(k, j.accept)
 	if err != nil {
 		err = k.end(err)
 		if last := k.last; last != nil && last.refusal != nil && errors.Is(last.failed, kindOf(err)) {
-			reply := withBody(last.reply, r, io.NopCloser(bytes.NewReader(last.refusal)))
-			reply.Header.Set("X-Should-Retry", "false")
-			return reply, nil
+			refusal := withBody(last.reply, r, io.NopCloser(bytes.NewReader(last.refusal)))
+			refusal.Header.Set("X-Should-Retry", "false")
+			return refusal, nil
 		}
 		return relayError(r, err)
 	}
-	if whole, ok := a.result.([]byte); ok {
+	if reply.open == nil {
 		a.finish(nil)
-		return withBody(a.reply, r, io.NopCloser(bytes.NewReader(whole))), k.end(nil)
+		return withBody(a.reply, r, io.NopCloser(bytes.NewReader(reply.whole))), k.end(nil)
 	}
 	handedOver = true
-	return withBody(a.reply, r, a.result.(*relay).open()), nil
+	return withBody(a.reply, r, reply.open.open()), nil
 }
 
 func kindOf(err error) error {
@@ -115,10 +117,21 @@ func (f failingReader) Read([]byte) (int, error) { return 0, f.err }
 
 var operations = map[string]string{"/chat/completions": "chat", "/responses": "responses", "/embeddings": "embeddings"}
 
+// relayedJob is someone else's request.
+type relayedJob struct {
+	job
+	request *http.Request
+	accept  acceptor[relayed]
+}
+
 // relayJob describes someone else's request to the engine. It reads and closes
 // the body of one that may be sent again.
-func (c *Client) relayJob(r *http.Request) (job, error) {
-	j := job{info: CallInfo{Operation: "other", Host: r.URL.Host}, request: r.Clone(r.Context()), accept: acceptOther, relayed: true}
+func (c *Client) relayJob(r *http.Request) (relayedJob, error) {
+	request := r.Clone(r.Context())
+	j := relayedJob{request: request, accept: acceptOther}
+	j.info = CallInfo{Operation: "other", Host: r.URL.Host}
+	j.relayed = true
+	j.encode = func(*call, *target, wire.Target) (*http.Request, error) { return request, nil }
 	j.request.GetBody = nil
 	j.request.Cancel = nil //nolint:staticcheck // http.Client sets it beside the context, and it would pass for a broken connection
 	for suffix, name := range operations {
@@ -148,11 +161,12 @@ func (c *Client) relayJob(r *http.Request) (job, error) {
 }
 
 // describe reads what the defenses need from a request's body.
-func (c *Client) describe(j *job, body []byte) {
+func (c *Client) describe(j *relayedJob, body []byte) {
 	d := checkerFor(j.info.Operation).Describe(j.request.URL, body, c.cfg.estimate)
 	j.info.Model = d.Model
 	j.info.Stream = d.Stream
 	j.once = d.Once
-	j.cost = d.Size.Cost()
-	j.accept = func(a *attempt) error { return acceptRelayed(a, d.Size.Choices) }
+	j.cost = costOf(d.Size)
+	j.content = body
+	j.accept = func(a *attempt) (relayed, error) { return acceptRelayed(a, d.Size.Choices) }
 }

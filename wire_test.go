@@ -84,7 +84,7 @@ func (p *wirePlayer) client(t testing.TB, opts ...seawall.Option) *seawall.Clien
 	// The backoff is too short to pass for a wait that the provider asked for.
 	return mustNew(t, append([]seawall.Option{
 		seawall.WithBaseURL("http://provider.test/v1"), seawall.WithHTTPTransport(p), seawall.WithModel("m"),
-		seawall.WithRetry(seawall.Retry{BaseDelay: time.Millisecond}),
+		seawall.WithRetry(seawall.Retry{MaxAttempts: 3, BaseDelay: time.Millisecond}),
 	}, opts...)...)
 }
 

@@ -46,6 +46,9 @@ type Request struct {
 	// Front puts the waiter ahead of its own tenant's others: it has queued once
 	// already. It gains nothing over other tenants.
 	Front bool
+	// Resume gives the turn back to a waiter that left with it, unless one of a
+	// higher priority has come meanwhile.
+	Resume bool
 	// Tenant is whom the waiter is for.
 	Tenant string
 }
@@ -144,7 +147,7 @@ func (q *Queue) join(r Request) (*waiter, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 
-	first := q.turn == nil || q.order.precedes(r, q.turn)
+	first := q.takesTurn(r)
 	var wait time.Duration
 	if !first && !r.Front && !r.Deadline.IsZero() && r.level() <= q.turn.level() {
 		wait = q.leastWait(r, now)
@@ -159,7 +162,7 @@ func (q *Queue) join(r Request) (*waiter, error) {
 		}
 		q.remove(victim)
 		victim.signal()
-		first = q.turn == nil || q.order.precedes(r, q.turn)
+		first = q.takesTurn(r)
 	}
 
 	w := &waiter{Request: r, arrived: now, wake: make(chan struct{}, 1)}
@@ -169,6 +172,14 @@ func (q *Queue) join(r Request) (*waiter, error) {
 		q.pass(w)
 	}
 	return w, nil
+}
+
+// takesTurn reports whether r goes before every waiter.
+func (q *Queue) takesTurn(r Request) bool {
+	if q.turn == nil || (r.Resume && r.level() >= q.turn.level()) {
+		return true
+	}
+	return q.order.precedes(r, q.turn)
 }
 
 // leastWait returns the time that it takes to serve those who would go before r.

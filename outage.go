@@ -1,0 +1,153 @@
+package seawall
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// outageStreak is the shortest run of failures that is taken for an outage.
+	outageStreak = 10
+	// A run must also be less likely than outageChance at the recent share of misses.
+	// That share is a moving average with missGain, and counts as at most maxMissShare.
+	outageChance = 1e-4
+	missGain     = 1.0 / 32
+	maxMissShare = 0.9
+	// A request is probably being answered once it has lasted twice as long as the
+	// failures did, and this much more.
+	answeringMargin = 500 * time.Millisecond
+	// recentRequests is how many of the latest requests are remembered one by one.
+	recentRequests = 256
+)
+
+// A streak follows a target's requests in the order in which they were sent, and
+// tells when nearly all of them fail. The order matters, since failures come back
+// much sooner than answers do. It is guarded by the lock of its breaker.
+type streak struct {
+	sent   int
+	recent [recentRequests]sentRequest // by number
+
+	// The highest numbers to have succeeded, and to have begun a stream.
+	latestGood, latestBegun int
+	answeredAt              time.Time // when either last rose
+	awaitingSince           time.Time // when the first request after that was sent
+
+	missShare float64
+
+	length    int // the failures sent after latestGood
+	from      int // the lowest number among them
+	began     time.Time
+	needed    int           // the length at which this run is an outage
+	failTime  time.Duration // the longest that one of them took
+	timingOut bool          // the latest was a timeout
+	midStream bool          // the latest was a stream that had begun
+
+	downSince time.Time // zero unless the run is an outage
+}
+
+type sentRequest struct {
+	at    time.Time
+	state requestState
+}
+
+type requestState uint8
+
+const (
+	requestSettled requestState = iota // it succeeded, or showed nothing
+	requestPending
+	requestFailed
+)
+
+// send returns the number of a new request.
+func (s *streak) send(now time.Time) int {
+	s.sent++
+	s.recent[s.sent%recentRequests] = sentRequest{now, requestPending}
+	if s.awaitingSince.IsZero() {
+		s.awaitingSince = now
+	}
+	return s.sent
+}
+
+func (s *streak) mark(number int, state requestState) {
+	if s.sent-number < recentRequests {
+		s.recent[number%recentRequests].state = state
+	}
+}
+
+// begin notes a stream's first output. That ends a run of failures to begin, but not
+// one of streams that broke later.
+func (s *streak) begin(number int) {
+	s.latestBegun = max(s.latestBegun, number)
+	s.noteAnswer()
+	if !s.midStream && number > s.from {
+		s.reset()
+	}
+}
+
+func (s *streak) succeed(number int) {
+	s.mark(number, requestSettled)
+	s.missShare -= s.missShare * missGain
+	s.latestGood = max(s.latestGood, number)
+	s.noteAnswer()
+	if number > s.from {
+		s.reset()
+	}
+}
+
+func (s *streak) noteAnswer() {
+	s.answeredAt = time.Now()
+	s.awaitingSince = time.Time{}
+}
+
+// miss notes a request that got no answer, whoever was at fault.
+func (s *streak) miss() { s.missShare += (1 - s.missShare) * missGain }
+
+func (s *streak) fail(t ticket, timeout bool) {
+	s.mark(t.number, requestFailed)
+	defer s.miss()
+	if t.number < s.latestGood || (!t.flowing && t.number < s.latestBegun) {
+		return
+	}
+	if s.length == 0 {
+		s.from = t.number
+		s.began = time.Now()
+		s.needed = surprisingLength(s.missShare)
+	}
+	s.length++
+	s.from = min(s.from, t.number)
+	s.failTime = max(s.failTime, time.Since(t.sent))
+	s.timingOut = timeout
+	s.midStream = t.flowing
+}
+
+// surprisingLength returns the shortest run of failures that chance does not explain
+// when that share of requests miss. Where one caller's requests are most of the
+// traffic and all fail, ten in a row are nothing unusual.
+func surprisingLength(missShare float64) int {
+	share := min(max(missShare, outageChance), maxMissShare)
+	return max(int(math.Ceil(math.Log(outageChance)/math.Log(share))), outageStreak)
+}
+
+func (s *streak) reset() {
+	s.length = 0
+	s.failTime = 0
+	s.timingOut = false
+	s.downSince = time.Time{}
+}
+
+// recovering reports whether one of the newest requests has lasted so much longer than
+// the failures that it is probably being answered. A plain answer takes seconds, and
+// other calls need not be refused meanwhile.
+func (s *streak) recovering(now time.Time) bool {
+	failures := 0
+	for n := s.sent; n > max(s.sent-recentRequests, s.latestGood) && failures < s.needed; n-- {
+		r := s.recent[n%recentRequests]
+		if r.state == requestFailed {
+			failures++
+		}
+		if r.state == requestPending && now.Sub(r.at) > 2*s.failTime+answeringMargin {
+			return true
+		}
+	}
+	return false
+}

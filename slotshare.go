@@ -1,0 +1,105 @@
+package seawall
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/seawall-go/seawall/limiter"
+)
+
+const (
+	// demandMemory is the time constant of a model's mean demand for slots.
+	demandMemory = 10 * time.Second
+	// shareLasts is how long after its last request a model counts as in use.
+	shareLasts = time.Minute
+	// maxShares bounds the models for which slots are kept.
+	maxShares = 64
+	// A model in use is left at least one slot in slotsPerReserve.
+	slotsPerReserve = 25
+)
+
+// A slotShare is one model's demand for the client's slots. Each model leaves the
+// others what they need, so that one which hangs cannot stop them all. It is guarded
+// by the lock of the slots.
+type slotShare struct {
+	held, waiting int
+	mean          float64 // of held plus waiting
+	updated       time.Time
+	priority      limiter.Priority // of its latest call
+	listed        bool             // in slots.shares
+}
+
+// meanAt returns the mean demand, brought up to now.
+func (s *slotShare) meanAt(now time.Time) float64 {
+	elapsed := now.Sub(s.updated).Seconds()
+	weight := elapsed / (elapsed + demandMemory.Seconds())
+	return s.mean + weight*(float64(s.held+s.waiting)-s.mean)
+}
+
+// reserve returns the slots that other models leave to this one. It is the square-root
+// staffing rule: the mean demand, and three standard deviations of Poisson arrivals.
+func (s *slotShare) reserve(now time.Time, limit int) int {
+	mean := s.meanAt(now)
+	return max(int(mean+3*math.Sqrt(mean)), s.held+s.waiting, limit/slotsPerReserve)
+}
+
+func (s *slotShare) idle(now time.Time) bool {
+	return s.held+s.waiting == 0 && now.Sub(s.updated) > shareLasts
+}
+
+// noteDemand is called before a share's demand changes. The caller holds s.mu.
+func (s *slots) noteDemand(share *slotShare) {
+	now := time.Now()
+	share.mean = share.meanAt(now)
+	share.updated = now
+	if share.listed {
+		return
+	}
+	s.dropIdleShares(now)
+	if len(s.shares) < maxShares {
+		share.listed = true
+		s.shares = append(s.shares, share)
+	}
+}
+
+func (s *slots) dropIdleShares(now time.Time) {
+	s.shares = slices.DeleteFunc(s.shares, func(share *slotShare) bool {
+		share.listed = !share.idle(now)
+		return !share.listed
+	})
+}
+
+func (s *slots) addWaiting(share *slotShare, n int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.noteDemand(share)
+	share.waiting += n
+}
+
+func (s *slots) heldBy(share *slotShare) int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return share.held
+}
+
+// allows reports whether a call of that priority may take another slot for share's
+// model. A model can always have half of them, and leaves none to lower priorities.
+func (s *slots) allows(share *slotShare, priority limiter.Priority) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	share.priority = priority
+	limit := s.size()
+	if share.held < limit-limit/2 || len(s.shares) < 2 {
+		return true
+	}
+	now := time.Now()
+	s.dropIdleShares(now)
+	reserved := 0
+	for _, other := range s.shares {
+		if other != share && other.priority >= priority {
+			reserved += other.reserve(now, limit)
+		}
+	}
+	return reserved == 0 || share.held < limit-reserved
+}
