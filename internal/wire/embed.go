@@ -22,11 +22,7 @@ type EmbedRequest struct {
 
 // Encode returns the body that asks to for r.
 func (r *EmbedRequest) Encode(to Target) ([]byte, error) {
-	size := 128
-	for _, text := range r.Input {
-		size += len(text) + len(text)/32 + len(`"",`)
-	}
-	e := Encoder{Buf: append(make([]byte, 0, size), '{')}
+	e := newTextsEncoder(r.Input)
 	e.OptionalText("model", ModelFor(to, r.Extra))
 	if _, replaced := r.Extra["dimensions"]; !replaced {
 		e.OptionalInt("dimensions", r.Dimensions)
@@ -35,11 +31,7 @@ func (r *EmbedRequest) Encode(to Target) ([]byte, error) {
 	if _, replaced := r.Extra["encoding_format"]; !replaced && !to.Quirks.Has(NoEncodingFormat) {
 		e.Text("encoding_format", "float")
 	}
-	e.Raw("input", "[")
-	for _, text := range r.Input {
-		e.Text("", text)
-	}
-	e.Close("]")
+	e.texts("input", r.Input)
 	e.Extra(r.Extra, "input")
 	e.Close("}")
 	return e.Buf, e.Err
@@ -89,7 +81,7 @@ func notFinite(f float32) bool { return math.IsNaN(float64(f)) || math.IsInf(flo
 
 // Decode reads the reply to r, and returns one vector for each input, in their order.
 func (r *EmbedRequest) Decode(body []byte) (*Embeddings, error) {
-	out, err := ParseEmbeddings(body, len(r.Input))
+	out, err := parseEmbeddings(body, len(r.Input))
 	if err != nil {
 		return nil, err
 	}
@@ -104,8 +96,8 @@ func (r *EmbedRequest) Decode(body []byte) (*Embeddings, error) {
 	return out, nil
 }
 
-// ParseEmbeddings reads the reply to a request of n inputs.
-func ParseEmbeddings(body []byte, n int) (*Embeddings, error) {
+// parseEmbeddings reads the reply to a request of n inputs.
+func parseEmbeddings(body []byte, n int) (*Embeddings, error) {
 	var r struct {
 		Envelope
 		Usage *OpenAIUsage `json:"usage"`

@@ -47,6 +47,23 @@ func NewEncoder(r *Request) Encoder {
 	return Encoder{Buf: append(make([]byte, 0, perRequest+size+escapes), '{')}
 }
 
+// newTextsEncoder returns an encoder with an open object, and room for texts.
+func newTextsEncoder(texts []string) Encoder {
+	size := 256
+	for _, text := range texts {
+		size += len(text) + len(text)/32 + len(`"",`)
+	}
+	return Encoder{Buf: append(make([]byte, 0, size), '{')}
+}
+
+func (e *Encoder) texts(name string, texts []string) {
+	e.Raw(name, "[")
+	for _, text := range texts {
+		e.Text("", text)
+	}
+	e.Close("]")
+}
+
 func (e *Encoder) separate() {
 	if n := len(e.Buf); n > 0 && e.Buf[n-1] != '{' && e.Buf[n-1] != '[' && e.Buf[n-1] != ':' {
 		e.Buf = append(e.Buf, ',')

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/seawall-go/seawall/internal/dialect"
@@ -55,12 +54,6 @@ var ErrTooManyCalls = fmt.Errorf("%w: it has more than %d tool calls", dialect.E
 // says that it generated no tokens. Overloaded relays send these, and the same
 // request usually succeeds a moment later.
 var ErrEmptyAnswer = fmt.Errorf("%w: it has no output and counts no completion tokens", dialect.ErrIncomplete)
-
-// DecodesEmpty reports whether p reads body as an [ErrEmptyAnswer].
-func DecodesEmpty(p Protocol, body []byte) bool {
-	_, err := p.Decode(body, Target{})
-	return errors.Is(err, ErrEmptyAnswer)
-}
 
 // Head is what a stream has said of the reply as a whole.
 type Head struct {

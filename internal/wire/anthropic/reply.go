@@ -211,9 +211,8 @@ func (Protocol) Inspect(body []byte) (wire.Usage, error) {
 	if err := wire.DecodeBody(body, &r); err != nil {
 		return wire.Usage{}, err
 	}
-	hasOutput := r.Usage.Output.Tokens > 0 || !wire.DecodesEmpty(Protocol{}, body)
-	if err := r.failure(body, hasOutput, &r.Usage); err != nil {
-		return wire.Usage{}, err
+	if answer.Classify(r.StopReason) == answer.Failed {
+		return wire.Usage{}, wire.BrokeOff(body, r.StopReason)
 	}
 	return r.Usage.sums(), nil
 }

@@ -3,8 +3,10 @@ package anthropic
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -68,6 +70,9 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 	r := &s.event
 	*r = eventJSON{}
 	if err := wire.DecodeEvent(e, r); err != nil {
+		if errors.Is(err, dialect.ErrGarbled) && isUnknown(e.Data) {
+			return false, false, nil
+		}
 		return false, false, err
 	}
 	switch r.Type {
@@ -92,13 +97,21 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 		s.NoteUsage(e.Data)
 		// An empty answer may still be sent again, so it has not begun.
 		output = s.output
-		err = s.stop.failure(e.Data, s.output, &s.usage)
+		err = s.stop.failure(e.Data, s.output || s.Relayed, &s.usage)
 	case "message_stop":
 		s.done = true
 		return false, true, nil
 	}
 	s.output = s.output || output
 	return output, false, cmp.Or(err, s.Keep(0))
+}
+
+// isUnknown reports whether an event is of a new type, which may use the names of the
+// known fields for anything.
+func isUnknown(event []byte) bool {
+	kind := wire.String(wire.Member(event, "type"))
+	known := kind == "" || kind == "error" || strings.HasPrefix(kind, "message_") || strings.HasPrefix(kind, "content_block_")
+	return !known && jsontext.Value(event).IsValid(dialect.Lenient)
 }
 
 func (s *stream) start(message []byte) error {

@@ -102,7 +102,7 @@ func (a *arguments) repeatedBy(fragment string) bool {
 func (a *arguments) whole() bool {
 	switch {
 	case a.undecided > 0:
-		return isJSON(a.restated)
+		return isJSON(a.restated) || isJSON(a.joined)
 	case a.begun:
 		return !a.open()
 	}

@@ -241,9 +241,6 @@ func (Protocol) Inspect(body []byte) (wire.Usage, error) {
 			return u, err
 		}
 	}
-	if len(r.Choices) > 0 && r.Usage.SaysNoOutput() && wire.DecodesEmpty(Protocol{}, body) {
-		return u, wire.ErrEmptyAnswer
-	}
 	r.XGroq.Usage.Into(&u)
 	r.Usage.Into(&u)
 	return u, nil

@@ -100,7 +100,7 @@ func (t *turn) find(w *toolCallJSON) *toolCall {
 		return t.open(w)
 	case w.ID != "" && latest.wireID != "" && (name != "" || arguments == "" || latest.whole()):
 		return t.open(w)
-	case name == latest.name && latest.whole() && !latest.custom && strings.HasPrefix(arguments, "{"):
+	case latest.wireID == "" && name == latest.name && latest.whole() && !latest.arguments.restates && strings.HasPrefix(arguments, "{"):
 		return t.open(w) // a second call, from a provider that sends no ids
 	}
 	return t.sameOrNext(latest, w)

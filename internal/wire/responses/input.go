@@ -74,7 +74,8 @@ func (e *encoder) isLost(p wire.Piece) bool {
 	for range wire.Elements(wire.Member(p.Native, "content")) {
 		return false
 	}
-	return len(wire.Member(p.Native, "encrypted_content")) <= len("null")
+	encrypted := wire.Member(p.Native, "encrypted_content")
+	return len(encrypted) <= len(`""`) || encrypted[0] != '"'
 }
 
 func (e *encoder) fields(fields []byte, withID bool) {

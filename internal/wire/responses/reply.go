@@ -37,17 +37,16 @@ func (r *responseJSON) finishReason(hasCalls bool, usage wire.Usage, from wire.T
 	return "stop"
 }
 
-// failure returns the error for a response that failed, or that is empty although
-// nothing stopped it.
-func (r *responseJSON) failure(body []byte, hasOutput bool) error {
-	switch {
-	case r.Status == "failed" || r.Status == "cancelled":
+// failure returns the error for a response that failed.
+func (r *responseJSON) failure(body []byte) error {
+	if r.Status == "failed" || r.Status == "cancelled" {
 		return wire.BrokeOff(body, r.Status)
-	case r.Status == "completed" && !hasOutput && r.Usage.SaysNoOutput():
-		return wire.ErrEmptyAnswer
 	}
 	return nil
 }
+
+// saysEmpty reports whether nothing stopped the response, and it counts no output.
+func (r *responseJSON) saysEmpty() bool { return r.Status == "completed" && r.Usage.SaysNoOutput() }
 
 // itemJSON is an output item. Its fields are slices of the JSON that it was read
 // from, since an item of an unknown type may use their names for anything.
@@ -151,7 +150,7 @@ func (Protocol) Decode(body []byte, from wire.Target) (wire.Reply, error) {
 		return wire.Reply{}, err
 	}
 	d, layout, err := readOutput(r.Output, r.Status == "incomplete")
-	if err := cmp.Or(err, r.failure(body, d.HasOutput())); err != nil {
+	if err := cmp.Or(r.failure(body), err); err != nil {
 		return wire.Reply{}, err
 	}
 	switch {
@@ -159,6 +158,8 @@ func (Protocol) Decode(body []byte, from wire.Target) (wire.Reply, error) {
 		return wire.Reply{}, wire.Malformed("the response is still " + r.Status)
 	case r.Output.Kind() != '[' && r.Status != "incomplete":
 		return wire.Reply{}, wire.Missing(body, "output")
+	case !d.HasOutput() && r.saysEmpty():
+		return wire.Reply{}, wire.ErrEmptyAnswer
 	}
 	out := wire.Reply{ID: r.ID, Model: r.Model}
 	r.Usage.Into(&out.Usage)
@@ -208,20 +209,9 @@ func (Protocol) Inspect(body []byte) (wire.Usage, error) {
 	if err := wire.DecodeBody(body, &r); err != nil {
 		return u, err
 	}
-	if err := r.failure(body, !r.Usage.SaysNoOutput() || hasOutput(r.Output)); err != nil {
+	if err := r.failure(body); err != nil {
 		return u, err
 	}
 	r.Usage.Into(&u)
 	return u, nil
-}
-
-// hasOutput reports whether a list of items has more than empty messages.
-func hasOutput(output []byte) bool {
-	for raw := range wire.Elements(output) {
-		item := readItem(raw)
-		if said := item.texts(); item.kind != "message" || said.HasOutput() {
-			return true
-		}
-	}
-	return false
 }

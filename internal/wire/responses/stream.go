@@ -30,7 +30,7 @@ type stream struct {
 	items  []*item
 	layout wire.Layout
 
-	output bool // there has been progress
+	output bool // the model has written something
 	done   bool
 }
 
@@ -71,7 +71,6 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 		return false, false, nil
 	}
 	output = strings.HasPrefix(r.Type, "response.") && r.Type != "response.output_item.added"
-	s.output = s.output || r.Delta != ""
 	if s.Relayed {
 		return output, false, nil
 	}
@@ -161,6 +160,7 @@ func (s *stream) pass(it *item, d wire.Delta, event []byte) {
 		it.arguments += len(c.Arguments)
 	}
 	if d.HasOutput() {
+		s.output = true
 		s.Emit(d, event)
 	}
 }
@@ -213,7 +213,6 @@ func (s *stream) close(it *item, whole *itemJSON, index wire.Count, event []byte
 	if it.kind != "message" && it.kind != "reasoning" && !isCall(it.kind) {
 		s.Emit(wire.Delta{}, event) // a built-in tool's
 	}
-	s.output = s.output || d.HasOutput() || isCall(it.kind)
 	s.pass(it, d, event)
 	return nil
 }
@@ -234,12 +233,15 @@ func (s *stream) finish(status string, event []byte) error {
 	s.ID = cmp.Or(s.ID, r.ID)
 	s.Model = cmp.Or(s.Model, r.Model)
 	r.Usage.Into(&s.Counts)
-	if err := r.failure(event, s.output || !r.Usage.SaysNoOutput() || hasOutput(r.Output)); err != nil {
+	if err := r.failure(event); err != nil {
 		return err
 	}
 	if !s.Relayed {
 		if err := s.closeAll(r.Output); err != nil {
 			return err
+		}
+		if !s.output && !s.layout.HasCalls() && r.saysEmpty() {
+			return wire.ErrEmptyAnswer
 		}
 		s.NoteUsage(event)
 		s.Emit(s.lastDelta(&r), event)
