@@ -136,16 +136,20 @@ func TestPaceSpreadsAMinuteOverItsSeconds(t *testing.T) {
 func TestLargeRequestIsNotStarved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, _ := connect(t, seawalltest.Options{Delay: 20 * time.Millisecond}, limited(5, 0), seawall.WithQuota(seawall.Quota{Tokens: limiter.PerSecond(6000)}))
-		together(3000, func(i int) error {
+		errs := together(3000, func(i int) error {
 			time.Sleep(time.Duration(i) * 9 * time.Millisecond)
-			req, start := ask("hi"), time.Now()
-			if req.MaxTokens = 50; i == 500 {
+			req := ask("hi")
+			req.MaxTokens = 50
+			if i == 500 {
 				req.MaxTokens = 5000
-				defer wantElapsed(t, start, 0, 2*time.Second)
+				defer wantElapsed(t, time.Now(), 0, 2*time.Second)
 			}
 			_, err := c.Chat(t.Context(), req)
 			return err
 		})
+		if answered := matching(errs, nil); answered != len(errs) {
+			t.Errorf("%d of %d calls were answered; the large one got %v", answered, len(errs), errs[500])
+		}
 	})
 }
 

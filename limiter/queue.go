@@ -83,7 +83,7 @@ func NewQueue(l Limiter, o QueueOptions) *Queue {
 // count on their giving up or on refunds.
 func (q *Queue) Wait(ctx context.Context, r Request) (Decision, error) {
 	n, err := r.permits()
-	if err = cmp.Or(q.err, err, ctx.Err()); err != nil {
+	if err := cmp.Or(q.err, err, ctx.Err()); err != nil {
 		return Decision{}, err
 	}
 	ln, room := q.enter(r.Key)
@@ -92,7 +92,8 @@ func (q *Queue) Wait(ctx context.Context, r Request) (Decision, error) {
 	var d Decision
 	try := func() (bool, time.Duration, error) {
 		got, err := q.limiter.Allow(ctx, r)
-		if d = got; d.Allowed || err != nil {
+		d = got
+		if d.Allowed || err != nil {
 			return d.Allowed, 0, err
 		}
 		// Nothing would wake a waiter whose limiter names no time.
@@ -101,8 +102,10 @@ func (q *Queue) Wait(ctx context.Context, r Request) (Decision, error) {
 		return false, wait, nil
 	}
 	// What may never fit should not learn so only at the head of the queue.
-	waiters, limit := ln.Len() > 0, ln.limit.Load()
-	if waiters && limit > 0 && int64(n) > limit || !waiters && !room {
+	waiters := ln.Len() > 0
+	limit := ln.limit.Load()
+	mayNeverFit := limit > 0 && int64(n) > limit
+	if (waiters && mayNeverFit) || (!waiters && !room) {
 		if ok, _, err := try(); ok || err != nil {
 			return d, err
 		}
@@ -119,7 +122,8 @@ func (q *Queue) Wait(ctx context.Context, r Request) (Decision, error) {
 	}
 	d = Decision{Limit: int(ln.limit.Load())}
 	if late, ok := errors.AsType[*waitq.LateError](err); ok {
-		d.RetryAfter, err = late.Wait, ErrTooLate
+		d.RetryAfter = late.Wait
+		err = ErrTooLate
 	} else if errors.Is(err, waitq.ErrFull) {
 		err = ErrQueueFull
 	}
@@ -167,7 +171,7 @@ func (q *Queue) lane(key string) *lane {
 	return q.lanes[key]
 }
 
-// enter returns the key's lane, and whether the caller is within Total.
+// enter returns the key's lane, and whether the caller may wait in it.
 func (q *Queue) enter(key string) (*lane, bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -181,14 +185,15 @@ func (q *Queue) enter(key string) (*lane, bool) {
 	}
 	ln.users++
 	q.total++
-	return ln, q.total <= q.opts.Total
+	return ln, q.opts.Size > 0 && q.total <= q.opts.Total
 }
 
 func (q *Queue) leave(key string, ln *lane) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.total--
-	if ln.users--; ln.users == 0 {
+	ln.users--
+	if ln.users == 0 {
 		delete(q.lanes, key)
 	}
 }

@@ -217,7 +217,7 @@ func TestQueueBadSettings(t *testing.T) {
 }
 
 func TestQueueWithoutRoomStillAdmitsWhatFits(t *testing.T) {
-	for _, o := range []limiter.QueueOptions{{Size: -1}, {Total: -1}} {
+	for _, o := range []limiter.QueueOptions{{Size: -1}, {Total: -1}, {Size: -1, Total: 100}, {Size: 100, Total: -1}} {
 		l, err := limiter.NewSlidingLog(limiter.PerMinute(1))
 		if err != nil {
 			t.Fatal(err)
