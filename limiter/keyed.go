@@ -101,11 +101,13 @@ func (k *keyed) Allow(_ context.Context, r Request) (Decision, error) {
 	room := scale(k.capacity, share)
 	// A warm key at rest takes any request, or a rate that has been steered down
 	// would shut the large ones out.
-	if need <= room-level || level == 0 && k.warm(e, now) {
-		d.Allowed, d.Receipt = true, e.add(now, k.nextStamp(now), n)
+	if need <= room-level || (level == 0 && k.warm(e, now)) {
+		d.Allowed = true
+		d.Receipt = e.add(now, k.nextStamp(now), n)
 		level += min(n, math.MaxInt-level)
 	} else {
-		d.RetryAfter = k.retryAfter(e, now, need)
+		// A huge bucket's level is rounded, and may seem to need no wait.
+		d.RetryAfter = max(k.retryAfter(e, now, need), 1)
 	}
 	d.Remaining = max(room-level, 0)
 	d.ResetAfter = e.until(now, 0)

@@ -2,9 +2,13 @@ package httplimit_test
 
 import (
 	"context"
+	"errors"
+	"math"
 	"math/rand/v2"
 	"net/http"
+	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -157,6 +161,51 @@ func TestATicketGoesFirstOnceOnAnyReplica(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		if got = append(got, overtakes(second)); !slices.Equal(got, []bool{false, true, false, false}) {
 			t.Errorf("early, due, used and expired: %v", got)
+		}
+	})
+}
+
+// The fixture is a ticket that commit b877025 issued when virtual time began, due
+// ten seconds later.
+func TestAReleasedTicketIsHonoured(t *testing.T) {
+	ticket, err := os.ReadFile("testdata/ticket-v1.txt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, slidingLog(2, time.Second), httplimit.Options{Secret: []byte("a secret for the fixture"), MaxWait: time.Minute})
+		time.Sleep(10 * time.Second)
+		c := call{tier: limiter.Critical, key: "用户 7", cost: 2}
+		s.expect(c, "200")
+		earlier := s.start(c)
+		c.ticket = strings.TrimSpace(string(ticket))
+		holder := s.start(c)
+		if (<-holder).took >= (<-earlier).took {
+			t.Error("the ticket's holder did not go first")
+		}
+	})
+}
+
+func TestAnyQueueOptionsWorkOrAreRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, size := range []int{math.MinInt, -2, -1, 0, 1, math.MaxInt} {
+			for _, maxWait := range []time.Duration{math.MinInt64, -1, 0, 1, math.MaxInt64} {
+				o := httplimit.Options{QueueSize: size, MaxWait: maxWait}
+				l := slidingLog(1, time.Second)
+				if size < -1 || maxWait < -1 {
+					if _, err := httplimit.New(l, o); !errors.Is(err, limiter.ErrInvalid) {
+						t.Errorf("size %d, wait %v: %v", size, maxWait, err)
+					}
+					continue
+				}
+				s := newSite(t, l, o)
+				s.expect(critical, "200")
+				if size == -1 || maxWait == -1 || maxWait == 1 {
+					s.expect(critical, "429")
+				} else {
+					s.expect(critical, "200")
+				}
+			}
 		}
 	})
 }

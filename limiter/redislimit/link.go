@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,19 +18,11 @@ import (
 // errAway means that Redis gave no decision. It never reaches a caller.
 var errAway = errors.New("redislimit: Redis is away")
 
-// A command is one run of a script.
-type command struct {
-	script *redis.Script
-	key    string
-	args   []any // as in prelude.lua
-	// undo, if set, gives what takes back a reply that came after its caller left.
-	undo func(reply []int64) (command, bool)
-}
-
-// probe returns a take of nothing from the same key.
-func (c command) probe() command {
-	return command{script: c.script, key: c.key, args: append(c.args[:3:3], "take", 0, 0)}
-}
+// connectTrips is how many timeouts a command may go on for after its caller has
+// stopped waiting. A new connection takes up to that many round trips (TCP, TLS,
+// HELLO, a cluster's map, loading the script). If it were cut short with the
+// decision, a distant Redis would never be reached.
+const connectTrips = 16
 
 // A link runs commands within the timeout, and stops trying while Redis is away.
 type link struct {
@@ -56,7 +49,7 @@ func newLink(c redis.UniversalClient, o Options) *link {
 	k.state.Store(new(state))
 	k.options, k.invalid = o.withDefaults()
 	single, ok := c.(*redis.Client)
-	if c == nil || ok && single == nil {
+	if c == nil || (ok && single == nil) {
 		k.invalid = fmt.Errorf("%w: redislimit needs a Redis client", limiter.ErrInvalid)
 	} else if ok {
 		// By default go-redis reads on past a context's deadline. The copy shares the
@@ -68,48 +61,69 @@ func newLink(c redis.UniversalClient, o Options) *link {
 
 // run returns the reply, the context's error, [ErrFormat] or errAway.
 func (k *link) run(ctx context.Context, c command) ([]int64, error) {
-	s := k.state.Load()
-	if s.cause != nil {
-		if time.Now().Before(s.nextTry) {
-			return nil, errAway
-		}
-		// Whoever moves the next try on makes this one.
-		trying := &state{s.cause, s.probe, time.Now().Add(k.options.Timeout).Add(k.options.Pause)}
-		if !k.state.CompareAndSwap(s, trying) {
-			return nil, errAway
-		}
-		if _, err := k.send(ctx, trying, s.probe); err != nil && !errors.Is(err, ErrFormat) {
-			return nil, err
-		}
-		if s = k.state.Load(); s.cause != nil {
-			return nil, errAway
-		}
+	s, err := k.ready(ctx)
+	if err != nil {
+		return nil, err
 	}
 	return k.send(ctx, s, c)
+}
+
+// ready returns the state in which to send a command, or errAway or the context's
+// error. After a pause, it makes one caller probe Redis.
+func (k *link) ready(ctx context.Context) (*state, error) {
+	s := k.state.Load()
+	if s.cause == nil {
+		return s, nil
+	}
+	if time.Now().Before(s.nextTry) {
+		return nil, errAway
+	}
+	// Whoever moves the next try on makes this one.
+	trying := &state{s.cause, s.probe, time.Now().Add(k.options.Timeout).Add(k.options.Pause)}
+	if !k.state.CompareAndSwap(s, trying) {
+		return nil, errAway
+	}
+	if _, err := k.send(ctx, trying, s.probe); err != nil && !errors.Is(err, ErrFormat) {
+		return nil, err
+	}
+	s = k.state.Load()
+	if s.cause != nil {
+		return nil, errAway
+	}
+	return s, nil
 }
 
 // send runs c on a goroutine of its own, since go-redis cannot be interrupted in a
 // read. The command does not end with ctx: an outage must be noticed even if every
 // caller's deadline is shorter than the timeout.
 func (k *link) send(ctx context.Context, s *state, c command) ([]int64, error) {
-	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), k.options.Timeout)
 	type result struct {
 		reply []int64
 		err   error
 	}
-	done, left := make(chan result), make(chan struct{})
+	done := make(chan result)
+	left := make(chan struct{})
 	defer close(left)
+	late := make(chan struct{})
+	timeout := time.AfterFunc(k.options.Timeout, func() {
+		defer close(late)
+		_ = k.report(s, c, context.DeadlineExceeded)
+	})
 	go func() {
+		lifetime := connectTrips * min(k.options.Timeout, math.MaxInt64/connectTrips)
+		lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), lifetime)
 		defer cancel()
-		reply, err := c.script.Run(limited, k.client, []string{c.key}, c.args...).Int64Slice()
-		err = k.report(s, c, err)
-		select {
-		case done <- result{reply, err}:
-		case <-left:
-			if err == nil && c.undo != nil {
-				if u, needed := c.undo(reply); needed {
-					u.script.Run(limited, k.client, []string{u.key}, u.args...) // if it fails, the charge expires
-				}
+		reply, err := c.run(lasting, k.client, late)
+		if timeout.Stop() {
+			select {
+			case done <- result{reply, k.report(s, c, err)}:
+				return
+			case <-left:
+			}
+		}
+		if len(reply) > 0 && c.undo != nil {
+			if u, needed := c.undo(reply); needed {
+				_, _ = u.run(lasting, k.client, nil) // if it fails, the charge expires
 			}
 		}
 	}()
@@ -118,15 +132,23 @@ func (k *link) send(ctx context.Context, s *state, c command) ([]int64, error) {
 		return r.reply, r.err
 	case <-ctx.Done():
 		return nil, ctx.Err()
-	case <-limited.Done():
-		return nil, k.report(s, c, limited.Err())
+	case <-late:
+		return nil, errAway
 	}
+}
+
+// foreign reports whether a script failed because of what its key holds.
+func foreign(err error) bool {
+	if err == nil {
+		return false
+	}
+	return redis.HasErrorPrefix(err, "SEAWALL") || redis.HasErrorPrefix(err, "WRONGTYPE") || strings.Contains(err.Error(), " WRONGTYPE ")
 }
 
 // report notes how a command that began in state s ended, and returns its error as
 // run does.
 func (k *link) report(s *state, c command, err error) error {
-	if redis.HasErrorPrefix(err, "SEAWALL") || redis.HasErrorPrefix(err, "WRONGTYPE") || err != nil && strings.Contains(err.Error(), " WRONGTYPE ") {
+	if foreign(err) {
 		err = fmt.Errorf("%w: %w; upgrade this program or change Options.Prefix", ErrFormat, err)
 	} else if err != nil {
 		if s.cause == nil {
@@ -138,6 +160,11 @@ func (k *link) report(s *state, c command, err error) error {
 		k.change(s, new(state))
 	}
 	return err
+}
+
+// untilNextTry returns how long Redis is still left alone.
+func (k *link) untilNextTry() time.Duration {
+	return max(time.Until(k.state.Load().nextTry), time.Millisecond)
 }
 
 func (k *link) explain(err error) error {

@@ -47,8 +47,10 @@ func env(tb testing.TB, name string) string {
 // dial returns a client with default options: a cluster's if there are several
 // addresses.
 func dial(addresses string) redis.UniversalClient {
-	return redis.NewUniversalClient(&redis.UniversalOptions{Addrs: strings.Split(addresses, ",")})
+	return redis.NewUniversalClient(&redis.UniversalOptions{Addrs: addressList(addresses)})
 }
+
+func addressList(addresses string) []string { return strings.Split(addresses, ",") }
 
 func connect(tb testing.TB, addresses string) redis.UniversalClient {
 	c := dial(addresses)

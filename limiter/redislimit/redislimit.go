@@ -11,7 +11,6 @@ package redislimit
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	_ "embed" // the scripts
 	"errors"
 	"fmt"
@@ -29,20 +28,20 @@ var ErrFormat = errors.New("redislimit: cannot read a key")
 var (
 	//go:embed prelude.lua
 	prelude string
+	//go:embed rate.lua
+	rateSource string
 	//go:embed log.lua
 	logSource string
 	//go:embed bucket.lua
 	bucketSource string
 
-	logScript    = redis.NewScript(prelude + logSource)
-	bucketScript = redis.NewScript(prelude + bucketSource)
+	logScript    = redis.NewScript(prelude + rateSource + logSource)
+	bucketScript = redis.NewScript(prelude + rateSource + bucketSource)
 )
 
 const (
 	// maxPermits keeps sums exact in Lua, whose numbers are float64.
 	maxPermits int64 = 1e15
-	// maxKeyBytes is the length past which a key is replaced by its hash.
-	maxKeyBytes = 128
 
 	// A receipt is a stamp from Redis unless one of these bits says otherwise.
 	fromShare uint64 = 1 << 63
@@ -54,8 +53,9 @@ const (
 // the caller's to close.
 //
 // Nothing runs in the background. A command that a caller has stopped waiting for
-// ends with Options.Timeout, or, on a cluster or ring client that does not set
-// ContextTimeoutEnabled, with that client's ReadTimeout.
+// may go on for 16 times Options.Timeout, so that a slow connection is still made.
+// On a cluster or ring client that does not set ContextTimeoutEnabled, its last read
+// ends with that client's ReadTimeout.
 type Limiter struct {
 	link     *link
 	script   *redis.Script
@@ -123,14 +123,6 @@ func newLimiter(k *link, script *redis.Script, r limiter.Rate) (*Limiter, error)
 // micros returns the period in the unit of Redis's clock, rounded up.
 func (l *Limiter) micros() int64 { return (l.rate.Per + time.Microsecond - 1).Microseconds() }
 
-// name returns the Redis key for a request's key.
-func (l *Limiter) name(key string) string {
-	if len(key) > maxKeyBytes {
-		return fmt.Sprintf("%s#%x", l.prefix, sha256.Sum256([]byte(key)))
-	}
-	return l.prefix + ":" + key
-}
-
 // Allow charges the request's permits to its key if they fit. If Redis does not
 // answer within Options.Timeout, Options.WhenAway decides. The error is the
 // context's, or matches [limiter.ErrTooLarge], [limiter.ErrInvalid] or [ErrFormat].
@@ -164,7 +156,7 @@ func (l *Limiter) Allow(ctx context.Context, r limiter.Request) (limiter.Decisio
 func (l *Limiter) take(ctx context.Context, key string, least, most int) (d limiter.Decision, granted int, err error) {
 	c := l.command(key, "take", least, most)
 	c.undo = func(reply []int64) (command, bool) {
-		return l.command(key, "settle", reply[4], reply[0], 0), reply[0] > 0
+		return l.settlement(key, "settle", uint64(reply[4]), reply[0], 0), reply[0] > 0
 	}
 	asked := time.Now()
 	reply, err := l.link.run(ctx, c)
@@ -199,14 +191,15 @@ func (l *Limiter) Settle(ctx context.Context, r limiter.Request, d limiter.Decis
 	case l.whenAway == KeepShare:
 		l.share.amend(ctx, r.Key, n, d.Receipt, used)
 	}
-	op, stamp := "settle", d.Receipt&^fromLease
+	op := "settle"
+	stamp := d.Receipt &^ fromLease
 	if d.Receipt&fromLease != 0 {
 		if l.notes.amendLease(r.Key, stamp, used-n, l.rate.Per) {
 			return nil
 		}
 		op = "amend"
 	}
-	_, err := l.link.run(ctx, l.command(r.Key, op, stamp, n, min(int64(used), maxPermits)))
+	_, err := l.link.run(ctx, l.settlement(r.Key, op, stamp, int64(n), min(int64(used), maxPermits)))
 	if used < n {
 		l.notes.forgetDenial(r.Key)
 	}
@@ -221,7 +214,7 @@ func (l *Limiter) Settle(ctx context.Context, r limiter.Request, d limiter.Decis
 // the last denial that this process saw.
 func (l *Limiter) MinWait(key string, n int) time.Duration {
 	away := l.Err() != nil
-	if n <= 0 || away && l.whenAway == AllowAll {
+	if n <= 0 || (away && l.whenAway == AllowAll) {
 		return 0
 	}
 	held, denied, wait := l.notes.outlook(key)
@@ -251,7 +244,17 @@ func (l *Limiter) refillTime(n int) time.Duration {
 // find that out: Err does not contact Redis.
 func (l *Limiter) Err() error { return l.link.state.Load().cause }
 
-func (l *Limiter) command(key string, op ...any) command {
-	args := append(make([]any, 0, 7), l.rate.N, l.micros(), l.limit)
-	return command{script: l.script, key: l.name(key), args: append(args, op...)}
+func (l *Limiter) command(key, op string, operands ...any) command {
+	settings := []any{l.rate.N, l.micros(), l.limit}
+	return command{script: l.script, key: keyName(l.prefix, key), op: op, settings: settings, operands: operands}
+}
+
+// settlement returns the command that replaces a charge. A log sets a whole charge
+// to what was used, which is safe to repeat. Any other refund is subtracted, and a
+// second time would free the permits of other callers.
+func (l *Limiter) settlement(key, op string, stamp uint64, charged, used int64) command {
+	c := l.command(key, op, stamp, charged, used)
+	repeatable := l.script == logScript && op == "settle"
+	c.once = used < charged && !repeatable
+	return c
 }

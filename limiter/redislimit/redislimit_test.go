@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -241,4 +242,21 @@ func TestBadSettings(t *testing.T) {
 	if _, err := redislimit.NewSlidingLog(c, limiter.Rate{}, redislimit.Options{}); !errors.Is(err, limiter.ErrInvalid) {
 		t.Errorf("no rate: %v", err)
 	}
+}
+
+func TestTheLargestSettingsWork(t *testing.T) {
+	everywhere(t, func(t *testing.T, s site) {
+		defer expire(t, s)
+		for i, o := range []redislimit.Options{
+			{Timeout: math.MaxInt64, Pause: math.MaxInt64},
+			{Timeout: time.Minute, Replicas: math.MaxInt, Lease: math.MaxInt},
+			{Timeout: time.Minute, Lease: math.MaxInt},
+			{Timeout: time.Minute, Lease: -1},
+		} {
+			o.OnChange = func(err error) { t.Errorf("%d: %v", i, err) }
+			if got := offer(s.limiter(t, perDay(30), o), strconv.Itoa(i), 1, 40); got != 30 {
+				t.Errorf("%d: admitted %d of 30", i, got)
+			}
+		}
+	})
 }

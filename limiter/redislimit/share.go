@@ -68,7 +68,7 @@ func (l *Limiter) decideAway(ctx context.Context, key string, n int) (limiter.De
 	case AllowAll:
 		return limiter.Decision{Allowed: true, Limit: l.limit, Remaining: l.limit, Receipt: fromShare}, nil
 	case DenyAll:
-		wait := max(time.Until(l.link.state.Load().nextTry), time.Millisecond)
+		wait := l.link.untilNextTry()
 		return limiter.Decision{Limit: l.limit, RetryAfter: wait, ResetAfter: wait}, nil
 	default:
 		// A request that only the whole limit covers is not too large, and refusing it
