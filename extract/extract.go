@@ -91,7 +91,7 @@ func Schema(c seawall.Chatter, jsonSchema []byte, o Options) (seawall.Chatter, e
 }
 
 func newExtractor(c seawall.Chatter, s *schema.Schema, check func([]byte) ([]byte, error), o Options) (*extractor, error) {
-	e := &extractor{chatter: c, format: s.Format(), check: check, repairs: o.Repairs}
+	e := &extractor{chatter: c, format: s.Strict(), check: check, repairs: o.Repairs}
 	switch {
 	case chatter.IsNil(c):
 		return nil, errors.New("the Chatter is nil; give a client")

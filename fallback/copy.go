@@ -94,6 +94,7 @@ func copyResponse(r *seawall.ChatResponse) *seawall.ChatResponse {
 
 func copyChunk(c seawall.Chunk) seawall.Chunk {
 	c.ToolCalls = slices.Clone(c.ToolCalls)
+	c.Raw = slices.Clone(c.Raw)
 	c.Usage = copyOf(c.Usage)
 	c.Meta = copyOf(c.Meta)
 	return c

@@ -64,25 +64,11 @@ func (e tooSlow) Error() string {
 
 func (tooSlow) Unwrap() []error { return []error{seawall.ErrTimeout, step.ErrTooSlow} }
 
-// ended explains why ctx is done, in the kinds that a client would use.
-func ended(ctx context.Context) error {
-	cause := context.Cause(ctx)
-	switch {
-	case errors.Is(cause, seawall.ErrTimeout), errors.Is(cause, context.Canceled):
-		return cause
-	case errors.Is(cause, context.DeadlineExceeded):
-		return fmt.Errorf("%w: %w", seawall.ErrTimeout, cause)
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return fmt.Errorf("%w: %w: %w", seawall.ErrTimeout, ctx.Err(), cause)
-	}
-	return fmt.Errorf("%w: %w", context.Canceled, cause)
-}
-
 // explain returns the error of a step that ran under ctx. A step that is not a
 // client may return ctx.Err(), which would pass off a timeout as a cancellation.
 func explain(ctx context.Context, err error) error {
 	if _, typed := errors.AsType[*seawall.Error](err); !typed && ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		return ended(ctx)
+		return chatter.Ended(ctx)
 	}
 	return err
 }

@@ -170,11 +170,7 @@ func (fs *flights) leave(ctx context.Context, c *caller, f *flight) (last bool) 
 	}
 	fs.mu.Unlock()
 	if last {
-		var cause error
-		if ctx.Err() != nil {
-			cause = ended(ctx)
-		}
-		f.cancel(cause)
+		f.cancel(chatter.Ended(ctx))
 		<-f.done
 	}
 	return last

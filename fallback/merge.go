@@ -63,7 +63,7 @@ func (m merged) share(ctx context.Context, req *seawall.ChatRequest, stream bool
 	}
 	once := func() (again bool, err error) {
 		if ctx.Err() != nil {
-			return false, chatter.Typed(ended(ctx))
+			return false, chatter.Typed(chatter.Ended(ctx))
 		}
 		w := &caller{merged: m}
 		w.flight = m.flights.join(ctx, w, key, o.Header, m.work(copyRequest(*req)))
@@ -121,7 +121,7 @@ func (w *caller) leave(ctx context.Context) (last bool) {
 // giveUp leaves because ctx is done. The last to leave gets the call's own error,
 // which keeps its last real cause.
 func (w *caller) giveUp(ctx context.Context) error {
-	why := ended(ctx)
+	why := chatter.Ended(ctx)
 	if w.leave(ctx) {
 		err := w.outcome()
 		for _, kind := range []error{context.Canceled, context.DeadlineExceeded} {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/chatter"
 )
 
 // plan returns the step to start next, or nil. It starts as soon as no other is
@@ -70,8 +71,5 @@ func (k *call) callerEnded() error {
 	if stop := k.outer.Stop; stop != nil && stop.Err() != nil {
 		return context.Canceled
 	}
-	if k.ctx.Err() != nil {
-		return ended(k.ctx)
-	}
-	return nil
+	return chatter.Ended(k.ctx)
 }

@@ -1,8 +1,9 @@
 // Package chatter holds what the packages that wrap a [seawall.Chatter] have in
-// common: how to tell a canned or old answer, and how to add up several calls.
+// common: their errors, how to tell a canned or old answer, and how to add up calls.
 package chatter
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,6 +43,23 @@ func Final(err error) *seawall.Error {
 	return e
 }
 
+// Ended explains why ctx is done, in the kinds that a client would use. It returns
+// nil if ctx is not done.
+func Ended(ctx context.Context) error {
+	cause := context.Cause(ctx)
+	switch {
+	case cause == nil:
+		return nil
+	case errors.Is(cause, seawall.ErrTimeout), errors.Is(cause, context.Canceled):
+		return cause
+	case errors.Is(cause, context.DeadlineExceeded):
+		return fmt.Errorf("%w: %w", seawall.ErrTimeout, cause)
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return fmt.Errorf("%w: %w: %w", seawall.ErrTimeout, ctx.Err(), cause)
+	}
+	return fmt.Errorf("%w: %w", context.Canceled, cause)
+}
+
 // DropExtra removes entries from req.Extra, where they would replace the fields
 // of the same names. It does not modify the map, which is the caller's.
 func DropExtra(req *seawall.ChatRequest, names ...string) {
@@ -68,6 +86,7 @@ func (t *Total) Add(resp *seawall.ChatResponse) {
 	t.Usage.TotalTokens += resp.Usage.TotalTokens
 	t.Usage.CachedTokens += resp.Usage.CachedTokens
 	t.Usage.ReasoningTokens += resp.Usage.ReasoningTokens
+	t.Usage.CacheWriteTokens += resp.Usage.CacheWriteTokens
 	t.Meta = t.Extend(resp.Meta)
 }
 

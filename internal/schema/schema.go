@@ -19,7 +19,6 @@ const maxFault = 600
 // A Schema is a JSON Schema that is ready to check values. It is safe for
 // concurrent use.
 type Schema struct {
-	text     json.RawMessage
 	root     *object
 	resolved *jsonschema.Resolved
 }
@@ -51,7 +50,7 @@ func Parse(text []byte) (*Schema, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the schema is not valid: %w", err)
 	}
-	return &Schema{text: encodeTree(root), root: root, resolved: resolved}, nil
+	return &Schema{root: root, resolved: resolved}, nil
 }
 
 // nearestDraft returns the "$schema" to validate by. The validator knows two
@@ -80,12 +79,6 @@ func checkTypeNames(s *object) error {
 	}
 	return nil
 }
-
-// JSON returns the schema as it was given. Do not modify it.
-func (s *Schema) JSON() json.RawMessage { return s.text }
-
-// IsObject reports whether every value that fits is a JSON object.
-func (s *Schema) IsObject() bool { return s.root.get("type") == "object" }
 
 // Check returns text if it fits the schema, or an error that names the fault in
 // words for the model. It corrects two things that lose no information: null for

@@ -32,7 +32,7 @@ func TestFormatFitsStrictModes(t *testing.T) {
 				`,"$defs":{"n":{"anyOf":[{"type":"number"},{"type":"string"}]}}}`,
 		},
 	} {
-		if f := mustParse(t, tc.given).Format(); !f.Strict || string(f.Schema) != tc.want {
+		if f := mustParse(t, tc.given).Strict(); !f.Strict || string(f.Schema) != tc.want {
 			t.Errorf("%s: strict %v\n got %s\nwant %s", name, f.Strict, f.Schema, tc.want)
 		}
 	}
@@ -50,12 +50,12 @@ func TestWhatStrictModesCannotSayIsSentAsItIs(t *testing.T) {
 		`{"allOf":[{"type":"string"},{"maxLength":3}]}`,
 	} {
 		given := `{"type":"object","properties":{"p":` + property + `}}`
-		if f := mustParse(t, given).Format(); f.Strict || string(f.Schema) != given {
+		if f := mustParse(t, given).Strict(); f.Strict || string(f.Schema) != given {
 			t.Errorf("%s: got %s, strict %v", property, f.Schema, f.Strict)
 		}
 	}
 	const tree = `{"type":"object","properties":{"n":{"$ref":"#/$defs/n"}},"$defs":{"n":{"type":"array","items":{"$ref":"#/$defs/n"}}}}`
-	if mustParse(t, tree).Format().Strict {
+	if mustParse(t, tree).Strict().Strict {
 		t.Error("a recursive definition is strict")
 	}
 }

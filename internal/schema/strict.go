@@ -19,23 +19,30 @@ type Format struct {
 	wrapped bool
 }
 
-// Format rewrites s within the subset that the strict modes of OpenAI, Anthropic
+// Strict rewrites s within the subset that the strict modes of OpenAI, Anthropic
 // and Gemini share. Objects are closed, optional properties become required and
 // nullable, and limits such as "minimum" move into the description.
 //
 // The subset has no maps, free-form values, tuples or recursion. A schema with
 // one of those is sent as it is, and not as strict.
-func (s *Schema) Format() Format {
+func (s *Schema) Strict() Format {
 	fitter := fitter{root: s.root, strict: !hasCycle(s.root)}
 	root := fitter.fit(s.root)
 	if !fitter.strict {
-		root = s.root.without("$schema")
+		return s.Loose()
 	}
+	return newFormat(root, true)
+}
+
+// Loose returns s as it is, but for an object around any other type.
+func (s *Schema) Loose() Format { return newFormat(s.root.without("$schema"), false) }
+
+func newFormat(root *object, strict bool) Format {
 	wrapped := root.get("type") != "object" && canMove(root)
 	if wrapped {
 		root = wrap(root)
 	}
-	return Format{Schema: encodeTree(root), Strict: fitter.strict, wrapped: wrapped}
+	return Format{Schema: encodeTree(root), Strict: strict, wrapped: wrapped}
 }
 
 // Unwrap returns the value in an answer to f. A server that ignores the format
