@@ -6,9 +6,11 @@ import (
 	"io"
 	"iter"
 	"net/http"
+	"slices"
 
+	"github.com/seawall-go/seawall/internal/sse"
 	"github.com/seawall-go/seawall/internal/wire"
-	"github.com/seawall-go/seawall/internal/wire/chat"
+	"github.com/seawall-go/seawall/internal/wire/responses"
 )
 
 // Chatter answers chat requests. [*Client] is one, and so is everything in
@@ -22,7 +24,7 @@ type Chatter interface {
 // call does not modify it, nor use it after returning. Bytes that are not UTF-8
 // are sent as U+FFFD.
 //
-// It converts to and from OpenAI's JSON; fields that it has no name for, and
+// It converts to and from OpenAI's chat JSON; fields that it has no name for, and
 // forms that its own fields cannot hold, go to Extra.
 type ChatRequest struct {
 	// Model defaults to the one given by [WithModel].
@@ -31,7 +33,7 @@ type ChatRequest struct {
 
 	// MaxTokens and MaxCompletionTokens limit the answer. Each is sent under its
 	// own name: OpenAI's reasoning models take only the second, and many other
-	// providers only the first.
+	// providers only the first. The other protocols have one limit, and get the lower.
 	MaxTokens, MaxCompletionTokens int
 	// Temperature and the other pointers are sent unless nil: new(0.0) is sent.
 	Temperature, TopP                 *float64
@@ -51,7 +53,8 @@ type ChatRequest struct {
 
 	// Extra is merged into the body, with values encoded by encoding/json. An
 	// entry replaces the field of the same name, and a nil value removes it.
-	// "stream" is ignored, since the method decides that.
+	// "stream" is ignored, since the method decides that. Under another [Protocol],
+	// entries in chat completions' form are translated, and the rest sent as they are.
 	Extra map[string]any
 	// Options are not sent.
 	Options CallOptions
@@ -63,8 +66,8 @@ type ChatResponse struct {
 	Choices   []Choice
 	Usage     Usage
 	Meta      Meta
-	// Raw is the provider's body, for fields that have no name here. It is nil
-	// for an answer that was streamed or did not come from a provider.
+	// Raw is the provider's body, in its own protocol, for fields that have no name
+	// here. It is nil for an answer that was streamed or did not come from a provider.
 	Raw []byte
 }
 
@@ -72,7 +75,8 @@ type ChatResponse struct {
 type Choice struct {
 	Message Message
 	// FinishReason is the provider's own, usually "stop", "length", "tool_calls"
-	// or "content_filter". Some say "stop" after tool calls, and some nothing.
+	// or "content_filter". Some say "stop" after tool calls, and some nothing. The
+	// reasons of the other protocols are given in those four words.
 	FinishReason string
 }
 
@@ -141,7 +145,15 @@ func (c *Client) beginChat(ctx context.Context, req *ChatRequest, stream bool) (
 		encode:  encodeChat,
 		mend:    mendQuirks,
 		home:    req.boundOrigin(),
+		once:    c.cfg.leavesState(req),
 	})
+}
+
+// leavesState reports whether the provider may keep something of req that makes a
+// second one harmful, as Responses does for a conversation or work in the background.
+func (c *config) leavesState(req *ChatRequest) bool {
+	speaksResponses := func(e *endpoint) bool { return e.protocol == OpenAIResponses }
+	return responses.LeavesState(req.Extra) && slices.ContainsFunc(c.endpoints, speaksResponses)
 }
 
 // modelName returns the model that the body will name.
@@ -153,7 +165,7 @@ func modelName(field string, extra map[string]any) string {
 }
 
 func encodeChat(k *call, t *target, to wire.Target) (*http.Request, error) {
-	body, err := chat.Protocol{}.Encode(k.chat, to)
+	body, err := t.endpoint.protocol.wire().Encode(k.chat, to)
 	if err != nil {
 		return nil, err
 	}
@@ -168,13 +180,30 @@ func (a *attempt) readCompletion(r io.Reader) (*ChatResponse, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply, err := chat.Protocol{}.Decode(body, a.to)
+	if sse.Begins(body) {
+		return a.readUnaskedStream(body)
+	}
+	reply, err := a.target.endpoint.protocol.wire().Decode(body, a.to)
 	if err != nil {
 		return nil, err
 	}
 	resp := newChatResponse(reply, body)
 	a.usage = resp.Usage
 	return resp, nil
+}
+
+// readUnaskedStream reads the answer of a gateway that streams unless it is told not
+// to. Later calls tell it, since such a stream has no usage.
+func (a *attempt) readUnaskedStream(body []byte) (*ChatResponse, error) {
+	s := a.newStream()
+	var whole Accumulator
+	if err := wire.ReadStream(s, body, func(d wire.Delta) { whole.Add(newChunk(d)) }); err != nil {
+		return nil, err
+	}
+	a.target.quirks.Or(uint32(wire.SaysNotStreaming))
+	a.usage = Usage(s.Usage())
+	whole.Add(Chunk{ID: s.Head().ID, Model: s.Head().Model, Usage: &a.usage})
+	return whole.Response(), nil
 }
 
 // ChatFunc makes a [Chatter] of a function, for tests and custom fallbacks.

@@ -28,7 +28,8 @@ type EmbedRequest struct {
 	Model string
 	// Input may be of any length, and must hold no empty string.
 	Input []string
-	// Dimensions asks for shorter vectors, from models that can give them.
+	// Dimensions asks for shorter vectors, from models that can give them. Vectors of
+	// any other size are an [ErrProtocol].
 	Dimensions int
 	// Extra is merged into each body, as in [ChatRequest].
 	Extra map[string]any
@@ -51,6 +52,9 @@ type EmbedResponse struct {
 // all batches go to those that have the same name for the model.
 func (c *Client) Embed(ctx context.Context, req EmbedRequest) (*EmbedResponse, error) {
 	req.Model = modelName(cmp.Or(req.Model, c.cfg.model), req.Extra)
+	if err := c.cfg.checkTakesTexts("Embed"); err != nil {
+		return nil, err
+	}
 	if i := slices.Index(req.Input, ""); i >= 0 {
 		return nil, &Error{Err: badRequest("EmbedRequest.Input[%d] is empty, which providers refuse; leave it out", i)}
 	}
@@ -101,7 +105,7 @@ func (c *Client) embedBatches(req *EmbedRequest) []embedBatch {
 	size := math.MaxInt
 	tokens := min(maxEmbedTokens, c.quotas.of(req.Model).tokenLimit())
 	for _, e := range c.cfg.endpoints {
-		if _, served := e.nameOf(req.Model); served {
+		if _, served := e.nameOf(req.Model); served && e.protocol != AnthropicMessages {
 			size = min(size, unlimited(cmp.Or(c.cfg.embedBatch, dialect.EmbedBatchSize(e.embedURL.Hostname()))))
 			tokens = min(tokens, e.account.quotas.of(req.Model).tokenLimit())
 		}
@@ -128,13 +132,13 @@ func (c *Client) embedBatches(req *EmbedRequest) []embedBatch {
 // embedAll fills in the batches' replies.
 func (c *Client) embedAll(ctx context.Context, req *EmbedRequest, batches []embedBatch) error {
 	// Vectors of different models cannot be compared, so the first batch chooses for all.
-	var only func(*target) bool
+	only := (*target).takesTexts
 	if len(batches) > 1 && c.cfg.namesDiffer(req.Model) {
 		first := &batches[0]
-		if err := c.embed(ctx, req, first, nil); err != nil {
+		if err := c.embed(ctx, req, first, only); err != nil {
 			return err
 		}
-		only = func(t *target) bool { return t.model == first.model }
+		only = func(t *target) bool { return t.takesTexts() && t.model == first.model }
 		batches = batches[1:]
 	}
 

@@ -30,6 +30,8 @@ type Endpoint struct {
 	Header http.Header
 	// Credentials are as in [WithCredentials].
 	Credentials Credentials
+	// Protocol is as in [WithProtocol]. The endpoints of one client may differ in it.
+	Protocol Protocol
 	// Models maps a request's model to the name used here, and the endpoint serves
 	// no other. With nil it serves every model under its own name.
 	Models map[string]string
@@ -75,8 +77,8 @@ func (e Endpoint) label() string {
 // endpoint that fails, or whose key is refused, is left out and probed.
 //
 // It is an error beside an option for one endpoint, such as [WithBaseURL],
-// [WithAPIKey], [WithHeader] or [WithCredentials]. A call with CallOptions.Header
-// stays on the first endpoint's account. [Client.Transport] ignores endpoints.
+// [WithAPIKey], [WithHeader], [WithCredentials] or [WithProtocol]. A call with
+// CallOptions.Header stays on the first endpoint's account. [Client.Transport] ignores endpoints.
 func WithEndpoints(endpoints ...Endpoint) Option {
 	return func(c *config) {
 		c.pooled = true
@@ -92,6 +94,7 @@ type givenEndpoints struct {
 	url, key    *string
 	headers     [][2]string
 	credentials Credentials
+	protocol    *Protocol
 }
 
 // endpoint is a resolved Endpoint. A client without WithEndpoints has one.
@@ -101,7 +104,8 @@ type endpoint struct {
 	address string // the base URL without query or credentials
 	origin  string // to whom the private state of messages belongs
 
-	chatURL, embedURL, modelsURL *url.URL
+	protocol                                Protocol
+	chatURL, embedURL, rerankURL, modelsURL *url.URL
 
 	header      *http.Header // a pointer, which fmt does not follow this deep
 	credentials Credentials
@@ -132,8 +136,8 @@ func (c *config) resolveEndpoints() error {
 		c.endpoints = []*endpoint{e}
 		return err
 	}
-	if given.url != nil || given.key != nil || given.headers != nil || given.credentials != nil {
-		return errors.New("WithEndpoints is given beside WithBaseURL, WithAPIKey, WithHeader or WithCredentials; set those in each Endpoint")
+	if given.url != nil || given.key != nil || given.headers != nil || given.credentials != nil || given.protocol != nil {
+		return errors.New("WithEndpoints is given beside WithBaseURL, WithAPIKey, WithHeader, WithCredentials or WithProtocol; set those in each Endpoint")
 	}
 	var err error
 	c.endpoints, err = newPool(given.endpoints)
@@ -158,6 +162,12 @@ func (g *givenEndpoints) single() (*endpoint, error) {
 		Credentials: g.credentials,
 	}
 	names := settingNames{url: "OPENAI_BASE_URL", key: "OPENAI_API_KEY"}
+	if g.protocol != nil {
+		e.Protocol = *g.protocol
+	}
+	if e.Protocol == AnthropicMessages && g.url == nil {
+		return nil, errors.New(`AnthropicMessages needs a base URL; add WithBaseURL("https://api.anthropic.com/v1") and WithAPIKey`)
+	}
 	if g.url != nil {
 		e.BaseURL = *g.url
 		e.APIKey = ""
@@ -184,6 +194,13 @@ func newEndpoint(given Endpoint, names settingNames) (*endpoint, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", names.url, err)
 	}
+	if err := given.Protocol.check(); err != nil {
+		return nil, err
+	}
+	protocol := given.Protocol.wire()
+	if added := "/" + protocol.Path(); strings.HasSuffix(strings.TrimRight(base.Path, "/"), added) {
+		return nil, fmt.Errorf("%s must end before %s, which the client adds", names.url, added)
+	}
 	key, err := cleanKey(given.APIKey)
 	if err != nil {
 		return nil, fmt.Errorf("%s %w", names.key, err)
@@ -193,16 +210,16 @@ func newEndpoint(given Endpoint, names settingNames) (*endpoint, error) {
 		header.Set("Authorization", basicAuth(base.User))
 		base.User = nil
 	}
-	if key != "" {
-		header.Set("Authorization", "Bearer "+key)
-	}
+	protocol.Authorize(header, key)
 	address := base.Scheme + "://" + base.Host + strings.TrimRight(base.Path, "/")
 	return &endpoint{
 		host:        base.Host,
 		address:     address,
 		origin:      address,
-		chatURL:     base.JoinPath("chat/completions"),
+		protocol:    given.Protocol,
+		chatURL:     base.JoinPath(protocol.Path()),
 		embedURL:    base.JoinPath("embeddings"),
+		rerankURL:   base.JoinPath("rerank"),
 		modelsURL:   base.JoinPath("models"),
 		header:      new(overlay(header, given.Header)),
 		credentials: given.Credentials,

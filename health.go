@@ -16,7 +16,6 @@ import (
 
 	"github.com/seawall-go/seawall/internal/dialect"
 	"github.com/seawall-go/seawall/internal/wire"
-	"github.com/seawall-go/seawall/internal/wire/chat"
 )
 
 const healthTimeout = 3 * time.Second
@@ -87,9 +86,8 @@ func (c *Client) allFailed(errs []error) error {
 	return all
 }
 
-// healthJob is endpointJob for a request that no defense holds up or learns from.
-func healthJob(e *endpoint, request *http.Request) job {
-	j := endpointJob(e, request)
+// healthJob makes j a request that no defense holds up or learns from.
+func healthJob(j job) job {
 	j.direct = true
 	j.options.MaxAttempts = 1
 	return j
@@ -102,7 +100,7 @@ func (c *Client) check(ctx context.Context, e *endpoint) error {
 	})
 	defer cancel()
 
-	j := healthJob(e, e.request(e.modelsURL, nil))
+	j := healthJob(modelsJob(e, ""))
 	public, _, err := fetch(ctx, c, j, func(a *attempt, body []byte) (bool, error) {
 		_, err := wire.ParseModels(body)
 		return dialect.PublicModelList(a.request.URL.Hostname(), a.reply.Header), err
@@ -110,8 +108,8 @@ func (c *Client) check(ctx context.Context, e *endpoint) error {
 	if listed := err == nil; (listed && public) || noSuchPath(err) {
 		// There is no list, or it proves nothing about the key. An empty chat request
 		// is refused either way, but for the key first.
-		j = healthJob(e, e.request(e.chatURL, []byte("{}")))
-		_, _, err = fetch(ctx, c, j, func(_ *attempt, body []byte) (wire.Usage, error) { return chat.Protocol{}.Inspect(body) })
+		j = healthJob(endpointJob(e, e.request(e.chatURL, []byte("{}"))))
+		_, _, err = fetch(ctx, c, j, func(_ *attempt, body []byte) (wire.Usage, error) { return e.protocol.wire().Inspect(body) })
 		api, _ := errors.AsType[*APIError](err)
 		refusedAsEmpty := errors.Is(err, ErrBadRequest) && !noSuchPath(err)
 		passedTheKey := listed && api != nil && !blamesKey(err) && api.StatusCode < http.StatusBadGateway

@@ -42,8 +42,8 @@ type Observer struct {
 
 // CallInfo identifies a call.
 type CallInfo struct {
-	// Operation is "chat", "embeddings" or "models", and through Transport also
-	// "responses" or "other".
+	// Operation is "chat", "embeddings", "rerank" or "models", and through Transport
+	// also "responses" or "other".
 	Operation string
 	// Host is the provider's, with its port if the URL has one. With [WithEndpoints]
 	// it is that of the request that the event is about, and empty before there is one.

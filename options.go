@@ -34,6 +34,7 @@ type config struct {
 	observers   observers
 	classifier  func(*APIError, Verdict) Verdict
 	estimate    func(string) int
+	promptCache bool
 	embedBatch  int
 	maxReply    int
 }
@@ -49,7 +50,7 @@ type explicit struct{ read, attempts, budget, maxWait, limit, openFor, streak bo
 // reach another: give the key with [WithAPIKey].
 func WithBaseURL(url string) Option { return func(c *config) { c.given.url = &url } }
 
-// WithAPIKey sets the bearer token, without any space around it. An empty key
+// WithAPIKey sets the API key, without any space around it. An empty key
 // sends none. The default is OPENAI_API_KEY, unless [WithBaseURL] is given.
 func WithAPIKey(key string) Option { return func(c *config) { c.given.key = &key } }
 

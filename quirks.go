@@ -1,7 +1,9 @@
 package seawall
 
 import (
+	"bytes"
 	"errors"
+	"io"
 
 	"github.com/seawall-go/seawall/internal/wire"
 )
@@ -19,38 +21,53 @@ func (k *call) wireTarget(t *target) wire.Target {
 	if k.tried.target == t {
 		quirks |= k.tried.quirks
 	}
-	return wire.Target{Origin: t.endpoint.origin, Model: t.model, Quirks: quirks}
+	return wire.Target{
+		Origin: t.endpoint.origin, Model: t.model, Quirks: quirks,
+		PromptCache: k.client.cfg.promptCache, AnswerLimit: k.cost.Output,
+	}
 }
 
-// mendQuirks is the mend of a typed call.
+// mendQuirks is the mend of a typed call. It takes up a quirk only if that changes
+// the request, so a refusal that merely sounds like one costs nothing more.
 func mendQuirks(a *attempt) bool {
 	api, ok := errors.AsType[*APIError](a.failed)
 	if !ok || !errors.Is(a.failed, ErrBadRequest) {
 		return false
 	}
-	k := a.call
-	asked := wire.QuirksIn(api.Code, api.Message)
-	if _, given := k.extra()["stream_options"]; given || !k.info.Stream {
-		asked &^= wire.NoStreamOptions
+	var useful wire.Quirks
+	for quirk := range (wire.QuirksIn(api.Code, api.Message) &^ a.to.Quirks).All() {
+		if !bytes.Equal(a.bodyWith(quirk), a.bodyWith(0)) {
+			useful |= quirk
+		}
 	}
-	had := a.to.Quirks
-	if asked&^had == 0 {
+	return a.tryQuirks(useful)
+}
+
+// tryQuirks has the call go again with quirks, and reports whether any is new.
+func (a *attempt) tryQuirks(quirks wire.Quirks) bool {
+	if quirks&^a.to.Quirks == 0 {
 		return false
 	}
-	k.tried = triedQuirks{a.target, had | asked}
+	a.call.tried = triedQuirks{a.target, a.to.Quirks | quirks}
 	return true
 }
 
-func (k *call) extra() map[string]any {
-	if k.info.Request == nil {
+// bodyWith returns what a would have sent with more quirks.
+func (a *attempt) bodyWith(quirks wire.Quirks) []byte {
+	to := a.to
+	to.Quirks |= quirks
+	request, err := a.call.encode(a.call, a.target, to)
+	if err != nil {
 		return nil
 	}
-	return k.info.Request.Extra
+	reader, _ := request.GetBody() // ours, and it cannot fail
+	body, _ := io.ReadAll(reader)
+	return body
 }
 
 // learnQuirks keeps the changes with which a has succeeded, for the model's later calls.
 func (t *target) learnQuirks(a *attempt) {
-	if tried := a.call.tried; tried.target == t {
-		t.quirks.Or(uint32(tried.quirks & wire.Lasting))
+	if lasting := uint32(a.to.Quirks & wire.Lasting); lasting&^t.quirks.Load() != 0 {
+		t.quirks.Or(lasting)
 	}
 }

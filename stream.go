@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/wire"
-	"github.com/seawall-go/seawall/internal/wire/chat"
 )
 
 // ChatStream returns the answer to req in chunks. Nothing is sent until the
@@ -76,10 +75,15 @@ type openStream struct {
 	whole  *ChatResponse
 }
 
-func acceptStream(a *attempt) (openStream, error) {
+// newStream returns a reader for the events of a's reply.
+func (a *attempt) newStream() wire.Stream {
 	k := a.call
 	options := wire.StreamOptions{From: a.to, Choices: k.chat.Choices(), Limit: k.client.cfg.maxReply}
-	r := newStreamReader(a, a, chat.Protocol{}.NewStream(options))
+	return a.target.endpoint.protocol.wire().NewStream(options)
+}
+
+func acceptStream(a *attempt) (openStream, error) {
+	r := newStreamReader(a, a, a.newStream())
 	streamed, err := r.isStream()
 	if err != nil {
 		return openStream{}, err

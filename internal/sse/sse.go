@@ -162,3 +162,14 @@ func lineEnd(b []byte) int {
 	}
 	return len(b)
 }
+
+// Begins reports whether body starts as an event stream does, and so is not JSON.
+func Begins(body []byte) bool {
+	body = bytes.TrimLeft(body, " \t\r\n\ufeff")
+	for _, field := range [...]string{"data:", "event:", "id:", "retry:", ":"} {
+		if bytes.HasPrefix(body, []byte(field)) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"iter"
 	"regexp"
 	"strings"
 )
@@ -31,6 +32,9 @@ const (
 	SchemaSubset
 	// NoEncryptedReasoning does not ask Responses for encrypted reasoning.
 	NoEncryptedReasoning
+	// NativeModelList asks for the list of models as Messages would, at a server that
+	// takes a bearer token only for chat completions (Anthropic).
+	NativeModelList
 	// NoPrivate leaves out signatures and encrypted reasoning, which the server has
 	// refused. That is a fault of one conversation, so it is not Lasting.
 	NoPrivate
@@ -42,6 +46,17 @@ const Lasting = ^NoPrivate
 // Has reports whether q includes quirk.
 func (q Quirks) Has(quirk Quirks) bool { return q&quirk != 0 }
 
+// All yields each quirk of q alone.
+func (q Quirks) All() iter.Seq[Quirks] {
+	return func(yield func(Quirks) bool) {
+		for quirk := Quirks(1); quirk != 0; quirk <<= 1 {
+			if q.Has(quirk) && !yield(quirk) {
+				return
+			}
+		}
+	}
+}
+
 // KnownQuirks returns the quirks of the server at a host name.
 func KnownQuirks(host string) Quirks {
 	switch {
@@ -52,7 +67,7 @@ func KnownQuirks(host string) Quirks {
 	case host == "generativelanguage.googleapis.com":
 		return SignedCalls
 	case host == "api.anthropic.com":
-		return SchemaSubset
+		return SchemaSubset | NativeModelList
 	}
 	return 0
 }

@@ -1,6 +1,8 @@
 package wire
 
 import (
+	"bufio"
+	"bytes"
 	"fmt"
 
 	"github.com/seawall-go/seawall/internal/dialect"
@@ -147,4 +149,31 @@ func (o *Output) copy(event []byte) []byte {
 	o.arena = o.arena[n:]
 	copy(out, event)
 	return out
+}
+
+// ReadStream gives s a whole body, and calls each for every delta. It returns an
+// error unless the answer was whole.
+func ReadStream(s Stream, body []byte, each func(Delta)) error {
+	take := func() {
+		for _, d := range s.Take() {
+			each(d)
+		}
+	}
+	events := sse.NewReader(bufio.NewReader(bytes.NewReader(body)), len(body))
+	for last := false; !last; {
+		e, err := events.Next()
+		if err != nil {
+			break // the end of the body, since it is in memory and within the limit
+		}
+		_, last, err = s.Event(e)
+		if err != nil {
+			return err
+		}
+		take()
+	}
+	if err := s.End(); err != nil {
+		return err
+	}
+	take()
+	return nil
 }

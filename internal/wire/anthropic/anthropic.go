@@ -1,7 +1,11 @@
 // Package anthropic is Anthropic's Messages protocol.
 package anthropic
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/seawall-go/seawall/internal/wire"
+)
 
 const (
 	// name is how errors call the protocol.
@@ -26,3 +30,6 @@ func (Protocol) Authorize(h http.Header, key string) {
 		h.Set("X-Api-Key", key)
 	}
 }
+
+// IsError reports whether body is an error in this protocol's form.
+func IsError(body []byte) bool { return wire.String(wire.Member(body, "type")) == "error" }

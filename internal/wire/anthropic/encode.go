@@ -8,9 +8,9 @@ import (
 	"github.com/seawall-go/seawall/internal/wire/chat"
 )
 
-// DefaultMaxTokens is sent when a request sets no limit, since the protocol
+// defaultMaxTokens is sent when a request sets no limit, since the protocol
 // requires one. A budget for thinking comes on top of it.
-const DefaultMaxTokens = 8192
+const defaultMaxTokens = 8192
 
 // notSent are the entries of Extra that Encode reads itself, or that only tell
 // OpenAI how to keep and cache a request.
@@ -47,8 +47,8 @@ func (Protocol) Encode(r *wire.Request, to wire.Target) ([]byte, error) {
 	}
 	e.turns(r.Messages)
 	e.Extra(r.Extra, notSent...)
-	if r.Stream {
-		e.Bool("stream", true)
+	if r.Stream || to.Quirks.Has(wire.SaysNotStreaming) {
+		e.Bool("stream", r.Stream)
 	}
 	e.Close("}")
 	return e.Buf, e.Err
@@ -58,7 +58,7 @@ func maxTokens(r *wire.Request) int {
 	if limit := r.AnswerLimit(); limit != 0 {
 		return limit
 	}
-	return DefaultMaxTokens + wire.Number(wire.Member(wire.ExtraJSON(r.Extra["thinking"]), "budget_tokens"))
+	return defaultMaxTokens + wire.Number(wire.Member(wire.ExtraJSON(r.Extra["thinking"]), "budget_tokens"))
 }
 
 // placesCacheMarks reports whether the caller has said what to cache. A request may

@@ -25,7 +25,7 @@ func (Protocol) Encode(r *wire.Request, to wire.Target) ([]byte, error) {
 	if len(r.Stop) > 0 {
 		return nil, wire.Unsupported(name, "Stop", "leave it out, or use OpenAIChat")
 	}
-	if !r.Stream && string(wire.ExtraJSON(r.Extra["background"])) == "true" {
+	if !r.Stream && inBackground(r.Extra) {
 		return nil, wire.Unsupported(name, `Extra["background"] in a call that waits for the answer`, "use ChatStream")
 	}
 	given := func(field string) bool {
@@ -57,11 +57,21 @@ func (Protocol) Encode(r *wire.Request, to wire.Target) ([]byte, error) {
 		e.input(r.Messages)
 	}
 	e.Extra(r.Extra, "reasoning", "text", "verbosity")
-	if r.Stream {
-		e.Bool("stream", true)
+	if r.Stream || to.Quirks.Has(wire.SaysNotStreaming) {
+		e.Bool("stream", r.Stream)
 	}
 	e.Close("}")
 	return e.Buf, e.Err
+}
+
+// LeavesState reports whether a request with the given Extra changes something on
+// the server, so that it is not safe to send twice.
+func LeavesState(extra map[string]any) bool {
+	return extra["conversation"] != nil || inBackground(extra)
+}
+
+func inBackground(extra map[string]any) bool {
+	return string(wire.ExtraJSON(extra["background"])) == "true"
 }
 
 func (e *encoder) reasoning(r *wire.Request) {
