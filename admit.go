@@ -257,12 +257,6 @@ func (m *admission) awaitSlot() error {
 		return err
 	}
 
-	// The wait may have been long enough for the call to be of no use any more.
-	if m.waited && m.tooLate() {
-		k.client.slots.release(&m.slot)
-		m.lacked = shortage{}
-		return &waitq.LateError{}
-	}
 	short, err := m.claim(k.waits, nil)
 	if short.reason != "" {
 		m.noteShortage(short)
@@ -277,6 +271,8 @@ func (m *admission) checkInSlotQueue() error {
 	}
 	if !m.call.client.slots.hasRoom() {
 		m.waited = true
+	} else if m.waited && m.tooLate() {
+		return &waitq.LateError{}
 	}
 	return m.stuckBehindTimeouts()
 }
