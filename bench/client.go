@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/limiter"
 )
 
@@ -49,7 +50,12 @@ type endpoint struct {
 // place for.
 type settings struct {
 	endpoint
-	fallback *endpoint
+	fallback      *endpoint
+	fallbackModel string // to ask at the same endpoint, in place of a second one
+
+	// untuned leaves seawall at its defaults, whatever the next group says.
+	untuned bool
+	options []seawall.Option // more for seawall
 
 	read                   time.Duration
 	attempts               int
@@ -71,6 +77,8 @@ func defaults(e endpoint) settings {
 		inFlight: 50, breakerWindow: time.Second, openFor: time.Second, replicas: 1,
 	}
 }
+
+func (s settings) chained() bool { return s.fallback != nil || s.fallbackModel != "" }
 
 // httpClient gives the peers a pool of connections. With net/http's default of
 // two they would spend the run on handshakes.

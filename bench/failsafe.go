@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -30,15 +31,19 @@ type guarded struct {
 	outer, inner failsafe.Executor[answer]
 	tokens       ratelimiter.RateLimiter[answer]
 	backup       client
+	backupModel  string
 }
 
 type answer struct{ id, text string }
 
 func newFailsafe(s settings) (client, error) {
 	c := &guarded{openAIGo: openAIGoOver(s.url, s.httpClient(), option.WithMaxRetries(0))}
-	if s.fallback != nil {
+	if s.chained() {
 		second := s
-		second.endpoint, second.fallback = *s.fallback, nil
+		second.endpoint = *cmp.Or(s.fallback, &s.endpoint)
+		second.fallback = nil
+		second.fallbackModel = ""
+		c.backupModel = s.fallbackModel
 		var err error
 		if c.backup, err = newFailsafe(second); err != nil {
 			return nil, err
@@ -68,7 +73,7 @@ const tokenShare = 96
 func retries(s settings) failsafe.Policy[answer] {
 	b := retrypolicy.NewBuilder[answer]().
 		HandleIf(func(_ answer, err error) bool {
-			if s.fallback != nil && errors.Is(err, timeout.ErrExceeded) {
+			if s.chained() && errors.Is(err, timeout.ErrExceeded) {
 				return false // the time is better spent on the fallback
 			}
 			return providerFault(err) || status(err) == http.StatusTooManyRequests
@@ -78,13 +83,20 @@ func retries(s settings) failsafe.Policy[answer] {
 			delay := min(s.baseDelay<<a.Retries(), s.maxDelay)
 			delay = delay/2 + rand.N(delay/2)
 			if e, ok := errors.AsType[*openai.Error](a.LastError()); ok {
-				if ms, err := strconv.Atoi(e.Response.Header.Get("Retry-After-Ms")); err == nil {
-					return max(delay, time.Duration(ms)*time.Millisecond)
-				}
+				return max(delay, retryAfter(e.Response.Header))
 			}
 			return delay
 		})
 	return b.Build()
+}
+
+// retryAfter returns the wait that a reply asks for, or zero.
+func retryAfter(h http.Header) time.Duration {
+	if ms, err := strconv.Atoi(h.Get("Retry-After-Ms")); err == nil {
+		return time.Duration(ms) * time.Millisecond
+	}
+	seconds, _ := strconv.Atoi(h.Get("Retry-After"))
+	return time.Duration(seconds) * time.Second
 }
 
 func concurrency(s settings) failsafe.Policy[answer] {
@@ -125,8 +137,11 @@ func providerFault(err error) bool {
 func (c *guarded) execute(ctx context.Context, tokens int, attempt func(context.Context) (answer, error)) (answer, error) {
 	return c.outer.WithContext(ctx).GetWithExecution(func(e failsafe.Execution[answer]) (answer, error) {
 		if c.tokens != nil {
-			deadline, _ := ctx.Deadline()
-			if err := c.tokens.AcquirePermitsWithMaxWait(e.Context(), uint(tokens), time.Until(deadline)*9/10); err != nil {
+			maxWait := time.Hour
+			if deadline, ok := ctx.Deadline(); ok {
+				maxWait = time.Until(deadline) * 9 / 10
+			}
+			if err := c.tokens.AcquirePermitsWithMaxWait(e.Context(), uint(tokens), maxWait); err != nil {
 				return answer{}, err
 			}
 		}
@@ -142,7 +157,7 @@ func (c *guarded) chat(ctx context.Context, prompt string, maxTokens int) (id, t
 		return a, err
 	})
 	if err != nil && c.backup != nil {
-		return c.backup.chat(ctx, prompt, maxTokens)
+		return c.backup.chat(withModel(ctx, c.backupModel), prompt, maxTokens)
 	}
 	return a.id, a.text, err
 }

@@ -5,23 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/seawall-go/seawall/seawalltest"
 )
-
-// A call is one arrival and, once driven, what became of it.
-type call struct {
-	at     time.Duration // since the start
-	tokens int           // its cost to a quota; zero is a short question
-
-	ok   bool
-	took time.Duration // from at, so that a late start counts against the client
-	id   string
-}
 
 // A load is calls in order of arrival.
 type load []call
@@ -31,6 +20,7 @@ const (
 	arrivalStream = iota + 1
 	sizeStream
 	slowStream
+	kindStream
 )
 
 func (t trial) rand(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(t.seed, stream)) }
@@ -38,7 +28,8 @@ func (t trial) rand(stream uint64) *rand.Rand { return rand.New(rand.NewPCG(t.se
 // poisson adds arrivals at so many a second between two times.
 func (l load) poisson(r *rand.Rand, rate float64, from, to time.Duration) load {
 	for at := from; ; {
-		if at += time.Duration(r.ExpFloat64() / rate * float64(time.Second)); at >= to {
+		at += time.Duration(r.ExpFloat64() / rate * float64(time.Second))
+		if at >= to {
 			return l
 		}
 		l = append(l, call{at: at})
@@ -73,17 +64,6 @@ func (l load) latencies() (ms []float64) {
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-var prose = strings.Repeat("The tide came in over the flats and stopped at the wall. ", 300)
-
-// request spends two thirds of a call's tokens on its prompt.
-func (c call) request() (prompt string, maxTokens int) {
-	if c.tokens == 0 {
-		return "When is high tide?", 0
-	}
-	maxTokens = c.tokens / 3
-	return prose[:4*(c.tokens-maxTokens)], maxTokens
-}
-
 // drive makes each call at its time, whether or not earlier ones have returned,
 // and fills in the outcomes. The clients take turns.
 func (l load) drive(start time.Time, deadline time.Duration, clients ...client) error {
@@ -92,16 +72,10 @@ func (l load) drive(start time.Time, deadline time.Duration, clients ...client) 
 	var spoiled error
 	for i := range l {
 		c := &l[i]
-		due := start.Add(c.at)
-		time.Sleep(time.Until(due))
+		time.Sleep(time.Until(start.Add(c.at)))
 		wg.Go(func() {
-			ctx, cancel := context.WithDeadline(context.Background(), due.Add(deadline))
-			defer cancel()
-			prompt, maxTokens := c.request()
-			id, text, err := clients[i%len(clients)].chat(ctx, prompt, maxTokens)
-			c.took, c.id = time.Since(due), id
-			c.ok = err == nil && text != "" && c.took <= deadline
-			if errors.Is(err, syscall.EMFILE) {
+			c.make(context.Background(), clients[i%len(clients)], start, deadline)
+			if err := c.err; errors.Is(err, syscall.EMFILE) {
 				once.Do(func() { spoiled = fmt.Errorf("raise ulimit -n to 20000: %w", err) })
 			}
 		})
@@ -123,7 +97,9 @@ func (t trial) play(s settings, l load, deadline time.Duration) (start time.Time
 
 // provider starts the simulated provider, which the caller closes.
 func (t trial) provider(o seawalltest.Options) (*seawalltest.Server, endpoint) {
-	o.Seed, o.Sigma, o.Keep = t.seed, 0.3, 1<<20
+	o.Seed = t.seed
+	o.Sigma = 0.3
+	o.Keep = 1 << 20
 	if o.Answer == nil {
 		o.Answer = shortAnswer
 	}

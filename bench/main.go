@@ -56,7 +56,7 @@ func run() error {
 			log.Printf("%s: skipped, since %s is not set", s.name, s.needs)
 			continue
 		}
-		t, err := s.tabulate(clients, *firstFlag, *seedsFlag, func(t trial) (result, error) {
+		t, err := s.tabulate(s.field(clients), *firstFlag, *seedsFlag, func(t trial) (result, error) {
 			log.Printf("%s: %s, seed %d", s.name, t.name, t.seed)
 			return s.run(t)
 		})

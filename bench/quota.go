@@ -94,14 +94,15 @@ func runQuota(t trial, replicas int, tell func(*settings)) (result, error) {
 	l := load{}.poisson(t.rand(arrivalStream), 3*float64(tokenQuota.N)/tokenQuota.Per.Seconds()/meanCost, 0, length)
 	sizes := t.rand(sizeStream)
 	for i := range l {
+		cost := largest
 		switch x := sizes.Float64(); {
 		case x < 0.7:
-			l[i].tokens = 150
+			cost = 150
 		case x < 0.95:
-			l[i].tokens = 1000
-		default:
-			l[i].tokens = largest
+			cost = 1000
 		}
+		l[i].maxTokens = cost / 3
+		l[i].prompt = cost - l[i].maxTokens
 	}
 	// Tokens charged after the last arrival belong to later windows.
 	charged := make(chan int64, 1)
@@ -111,6 +112,6 @@ func runQuota(t trial, replicas int, tell func(*settings)) (result, error) {
 	return result{values: []float64{
 		percent(stats.Throttled, stats.Requests),
 		percent(int(<-charged), windows*tokenQuota.N),
-		l.where(func(c call) bool { return c.tokens == largest }).success() / l.success(),
+		l.where(func(c call) bool { return c.prompt+c.maxTokens == largest }).success() / l.success(),
 	}}, err
 }

@@ -27,7 +27,7 @@ type scenario struct {
 	light    bool        // takes so little CPU that all clients run at once
 	once     bool        // too long to repeat for each seed
 	virtual  bool        // also works in memory, in virtual time
-	seeds    int         // run in virtual time, if more than -seeds asks for
+	seeds    int         // that its tests run, if five are too few for a steady median
 	needs    string      // an environment variable
 	chart    string      // the title of its panel in the chart
 }
@@ -37,6 +37,7 @@ type trial struct {
 	contender
 	seed    uint64
 	virtual bool
+	logf    func(format string, args ...any) // in virtual time
 }
 
 // A result holds a trial's values, in the order of the scenario's figures.
@@ -82,11 +83,10 @@ func (s scenario) field(chosen []contender) (field []contender) {
 
 // tabulate runs every client under every seed. Clients take turns within a
 // seed, so that a slow spell on the machine falls on all of them.
-func (s scenario) tabulate(chosen []contender, first uint64, seeds int, run func(trial) (result, error)) (table, error) {
+func (s scenario) tabulate(field []contender, first uint64, seeds int, run func(trial) (result, error)) (table, error) {
 	if s.once {
 		seeds = 1
 	}
-	field := s.field(chosen)
 	results := make([][]result, len(field)) // by client, then seed
 	for seed := range uint64(seeds) {
 		var g errgroup.Group

@@ -88,7 +88,9 @@ func (*openAIGo) request(prompt string, maxTokens int) openai.ChatCompletionNewP
 }
 
 func (c *openAIGo) chat(ctx context.Context, prompt string, maxTokens int) (id, text string, err error) {
-	resp, err := c.sdk.Chat.Completions.New(ctx, c.request(prompt, maxTokens))
+	params := c.request(prompt, maxTokens)
+	params.Model = modelOf(ctx)
+	resp, err := c.sdk.Chat.Completions.New(ctx, params)
 	if err != nil {
 		return "", "", err
 	}

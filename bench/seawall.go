@@ -13,7 +13,12 @@ type walled struct {
 	clients []*seawall.Client
 }
 
-func newSeawall(s settings) (client, error) { return seawallWith(s, defenses(s)) }
+func newSeawall(s settings) (client, error) {
+	if s.untuned {
+		return seawallWith(s, []seawall.Option{seawall.WithConcurrency(seawall.Concurrency{Adaptive: s.adaptive})})
+	}
+	return seawallWith(s, defenses(s))
+}
 
 // defenses returns the options for the timeout, retries, limit and breaker.
 func defenses(s settings) []seawall.Option {
@@ -32,9 +37,13 @@ func seawallWith(s settings, opts []seawall.Option) (client, error) {
 	if s.hedge {
 		opts = append(opts, seawall.WithHedge(seawall.Hedge{}))
 	}
+	opts = append(opts, s.options...)
 	primary, err := s.connect(opts...)
 	if err != nil {
 		return nil, err
+	}
+	if s.fallbackModel != "" {
+		return walled{fallback.Chain(fallback.Options{}, primary, fallback.Model(primary, s.fallbackModel)), []*seawall.Client{primary}}, nil
 	}
 	if s.fallback == nil {
 		return walled{primary, []*seawall.Client{primary}}, nil
@@ -55,7 +64,7 @@ func (e endpoint) connect(opts ...seawall.Option) (*seawall.Client, error) {
 }
 
 func (c walled) chat(ctx context.Context, prompt string, maxTokens int) (id, text string, err error) {
-	resp, err := c.Chat(ctx, seawall.ChatRequest{Messages: []seawall.Message{seawall.User(prompt)}, MaxTokens: maxTokens})
+	resp, err := c.Chat(ctx, seawall.ChatRequest{Model: modelOf(ctx), Messages: []seawall.Message{seawall.User(prompt)}, MaxTokens: maxTokens})
 	if err != nil {
 		return "", "", err
 	}
@@ -63,7 +72,7 @@ func (c walled) chat(ctx context.Context, prompt string, maxTokens int) (id, tex
 }
 
 func (c walled) stream(ctx context.Context, prompt string, each func(string)) error {
-	for chunk, err := range c.ChatStream(ctx, seawall.ChatRequest{Messages: []seawall.Message{seawall.User(prompt)}}) {
+	for chunk, err := range c.ChatStream(ctx, seawall.ChatRequest{Model: modelOf(ctx), Messages: []seawall.Message{seawall.User(prompt)}}) {
 		if err != nil {
 			return err
 		}
