@@ -17,19 +17,24 @@ import (
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
+// fixture returns the commands that make each key of a file, marked with a version.
+func fixture(t *testing.T, file, version string) (keys map[string][][]any) {
+	t.Helper()
+	text, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := json.Unmarshal(bytes.ReplaceAll(text, []byte("v1"), []byte(version)), &keys); err != nil {
+		t.Fatal(err)
+	}
+	return keys
+}
+
 // load stores the fixture's key for the site's algorithm, marked with a version.
 // Its live charges, of 40 and 5, are stamped in the year 2100 so that they stay.
 func load(t *testing.T, s site, version string) {
 	t.Helper()
-	text, err := os.ReadFile("testdata/format1.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var keys map[string][][]any
-	if err := json.Unmarshal(bytes.ReplaceAll(text, []byte("v1"), []byte(version)), &keys); err != nil {
-		t.Fatal(err)
-	}
-	for key, commands := range keys {
+	for key, commands := range fixture(t, "testdata/format1.json", version) {
 		if strings.HasPrefix(key, s.algorithm) {
 			store(t, s, key, commands)
 		}

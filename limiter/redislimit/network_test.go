@@ -131,4 +131,7 @@ func TestTheDocumentedACLSuffices(t *testing.T) {
 			t.Errorf("%s: admitted %d, want 7", algorithm, got)
 		}
 	}
+	if sum, _ := spendAll(t, site{"", address, "seawall:", user}.ledger(t, redislimit.Options{}), "", 50); sum != 50 {
+		t.Errorf("spent %d of 50", sum)
+	}
 }

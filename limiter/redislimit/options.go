@@ -8,8 +8,8 @@ import (
 	"github.com/seawall-go/seawall/limiter"
 )
 
-// Options configures a [Limiter]. A zero field means the default, and a negative
-// one is an error.
+// Options configures a [Limiter] or a ledger. A zero field means the default, and a
+// negative one is an error.
 type Options struct {
 	// Prefix begins the name of every Redis key; the default is "seawall:".
 	// Limiters with the same prefix, algorithm, rate and burst share their counts.

@@ -6,6 +6,8 @@
 // callers get no error and are not held up: each process keeps to its share of
 // the limit until Redis is back. Set Options.Replicas to size that share, and
 // Options.OnChange to hear of it.
+//
+// [NewLedger] shares spend caps in the same way.
 package redislimit
 
 import (
