@@ -90,10 +90,17 @@ func (k *call) payForRetry(a *attempt) bool {
 	if cfg.retry.Budget == Off || paced {
 		return true
 	}
-	// Failures come back before the answers that were sent with them.
-	credit := 0
-	if !cfg.explicit.budget {
-		credit = min(k.client.slots.heldBy(&k.route.share), maxLentRetries)
+	return k.route.retries.spend(k.retryCredit()) || k.route.retries.spendReserve()
+}
+
+// retryCredit returns what the default budget lends against answers that are still to
+// come. Failures come back before the answers that were sent with them.
+func (k *call) retryCredit() float64 {
+	if k.client.cfg.explicit.budget {
+		return 0
 	}
-	return k.route.retries.spend(float64(credit)) || k.route.retries.spendReserve()
+	if k.mayOnlyBeSlow(0) {
+		return maxLentRetries
+	}
+	return float64(min(k.client.slots.heldBy(&k.route.share), maxLentRetries))
 }

@@ -2,8 +2,12 @@ package seawall_test
 
 import (
 	"context"
+	"errors"
+	"iter"
+	"log/slog"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -251,4 +255,102 @@ func TestOneSlowAnswerOrReaderShedsNobody(t *testing.T) {
 			t.Error(errs)
 		}
 	})
+}
+
+func TestHungModelLeavesAnotherItsSlots(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{Delay: time.Second})
+		time.AfterFunc(10*time.Second, func() { srv.SetFaults(seawalltest.Fault{Rate: 1, Break: seawalltest.Stall, Model: "hung"}) })
+		errs := together(1000, func(i int) error {
+			time.Sleep(time.Duration(i) * 50 * time.Millisecond)
+			req := ask("hi")
+			deadline := 1500 * time.Millisecond
+			if i%4 != 0 {
+				req.Model = "hung"
+				deadline = time.Minute
+			}
+			if _, err := c.Chat(within(t, deadline), req); req.Model == "" {
+				return err
+			}
+			return nil
+		})
+		if lost, peak := 1000-matching(errs, nil), srv.Stats().PeakInFlight; lost > 0 || peak > 50 || peak < 35 {
+			t.Errorf("the healthy model lost %d calls; %d requests at once", lost, peak)
+		}
+	})
+}
+
+func TestModelAloneHasEverySlotAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{Delay: time.Second})
+		other := ask("hi")
+		other.Model = "other"
+		if _, err := c.Chat(t.Context(), other); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(61 * time.Second)
+		if arrive(t, c, 100, 0, 0); srv.Stats().PeakInFlight != 50 {
+			t.Errorf("%d requests at once", srv.Stats().PeakInFlight)
+		}
+	})
+}
+
+func TestStuckReaderLosesItsSlotWhenItsCallEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{}, limited(1, 0))
+		next, stop := iter.Pull2(c.ChatStream(within(t, time.Second), ask("one two three")))
+		defer stop()
+		if _, err, _ := next(); err != nil {
+			t.Fatal(err)
+		}
+		start := time.Now()
+		if _, err := c.Chat(t.Context(), ask("hi")); err != nil {
+			t.Fatal(err)
+		}
+		wantElapsed(t, start, time.Second, time.Second)
+		stop()
+		wantIdle(t, c)
+	})
+}
+
+func TestWaitForASlotIsNotBlamedOnAnOldPause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{Delay: 25 * time.Second}, noRetry, limited(1, 0))
+		srv.Script(seawalltest.Reply{Status: 429, RetryAfter: 100 * time.Millisecond})
+		_, _ = c.Chat(t.Context(), ask("hi"))
+		together(4, func(i int) error {
+			if i < 3 {
+				_, err := c.Chat(t.Context(), ask("hi"))
+				return err
+			}
+			time.Sleep(10 * time.Second)
+			if n := c.Stats().Queued; n != 2 {
+				t.Errorf("two calls wait, and Queued is %d", n)
+			}
+			_, err := c.Chat(within(t, 5*time.Second), ask("hi"))
+			if !errors.Is(err, seawall.ErrOverloaded) || errors.Is(err, seawall.ErrRateLimited) {
+				t.Errorf("got %v", err)
+			}
+			return nil
+		})
+	})
+}
+
+func TestDefaultLimitSaysSoWhenItHoldsCallsBack(t *testing.T) {
+	for limit, want := range map[int]int{0: 1, 50: 0} {
+		virtual(t, strconv.Itoa(limit), func(t *testing.T) {
+			var log strings.Builder
+			logger := slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn}))
+			c, _ := connect(t, seawalltest.Options{Delay: 4 * time.Second}, limited(limit, 0), seawall.WithObserver(seawall.LogObserver(logger)))
+			errs := arrive(t, c, 200, 0, 14*time.Second)
+			const advice = "calls are waiting under the client's own default limit of 50 requests at once; raise Concurrency.Limit"
+			if got := strings.Count(log.String(), advice); got != want {
+				t.Errorf("the advice was logged %d times", got)
+			}
+			shed := errors.Join(errs...)
+			if shed == nil || strings.Contains(shed.Error(), "default limit of 50") != (want > 0) {
+				t.Errorf("got %.300v", shed)
+			}
+		})
+	}
 }

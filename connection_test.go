@@ -293,3 +293,32 @@ func tunnel(t *testing.T, w http.ResponseWriter, address string) {
 	go func() { _, _ = io.Copy(near, far) }()
 	_, _ = io.Copy(far, near)
 }
+
+func TestConnectionThatTheServerClosedIsNoFailure(t *testing.T) {
+	// It answers once on each connection, and then hangs up on the next request.
+	type connKey struct{}
+	srv := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Context().Value(connKey{}).(*atomic.Bool).Swap(true) {
+			panic(http.ErrAbortHandler)
+		}
+		_, _ = io.WriteString(w, wireAnswer)
+	}))
+	srv.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, new(atomic.Bool))
+	}
+	srv.Start()
+	defer srv.Close()
+
+	c := mustNew(t, seawall.WithBaseURL(srv.URL))
+	for range 20 {
+		if resp, err := c.Chat(t.Context(), ask("hi")); err != nil || resp.Meta.Attempts != 1 {
+			t.Fatalf("got %+v, %v", resp, err)
+		}
+	}
+
+	// A bound on requests holds, since the server may have read this one.
+	req := ask("hi")
+	req.Options.MaxAttempts = 1
+	_, err := c.Chat(t.Context(), req)
+	wantKind(t, err, seawall.ErrConnection)
+}

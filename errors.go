@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -196,10 +197,8 @@ func badRequest(format string, args ...any) *failure {
 type foreignCause struct{ error }
 
 func (c *foreignCause) Is(target error) bool {
-	if target == context.DeadlineExceeded || errors.Is(target, ErrTimeout) { //nolint:errorlint // the target itself
-		return false
-	}
-	return errors.Is(c.error, target)
+	timeouts := []error{context.DeadlineExceeded, ErrTimeout, ErrConnectTimeout, ErrReadTimeout}
+	return !slices.Contains(timeouts, target) && errors.Is(c.error, target)
 }
 
 // As hides a failure inside the cause, which is that of another call.

@@ -1,6 +1,8 @@
 package seawall_test
 
 import (
+	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -88,4 +90,32 @@ func TestWaitAskedOfTheHedgeIsObeyed(t *testing.T) {
 		}
 		wantElapsed(t, start, 21*time.Second, 24*time.Second)
 	})
+}
+
+func TestPanicDuringAHedgeReachesTheCallerAndLeaksNoSlot(t *testing.T) {
+	for _, attempt := range []int{1, 2} {
+		for _, hedgeWins := range []bool{false, true} {
+			virtual(t, fmt.Sprint(attempt, hedgeWins), func(t *testing.T) {
+				c, srv := connect(t, seawalltest.Options{}, hedgeAtOneSecond, seawall.WithObserver(seawall.Observer{
+					AttemptDone: func(_ context.Context, e seawall.AttemptEvent) {
+						if e.Attempt == attempt {
+							panic("observer")
+						}
+					},
+				}))
+				second := seawalltest.Reply{Delay: 20 * time.Second}
+				if hedgeWins {
+					second.Delay = time.Second
+				}
+				srv.Script(seawalltest.Reply{Delay: 5 * time.Second}, second)
+				defer func() {
+					if v := recover(); v != "observer" {
+						t.Errorf("recovered %v", v)
+					}
+					wantIdle(t, c)
+				}()
+				_, _ = c.Chat(t.Context(), ask("hi"))
+			})
+		}
+	}
 }

@@ -60,14 +60,14 @@ func collect(ctx context.Context, c seawall.Chatter, req seawall.ChatRequest) (*
 // A caller makes a plain call or reads a stream.
 type caller func(context.Context, seawall.Chatter, seawall.ChatRequest) (*seawall.ChatResponse, error)
 
+func plainCall(ctx context.Context, c seawall.Chatter, req seawall.ChatRequest) (*seawall.ChatResponse, error) {
+	return c.Chat(ctx, req)
+}
+
 // bothWays runs f in virtual time for plain calls and for streams.
 func bothWays(t *testing.T, f func(*testing.T, caller)) {
 	t.Helper()
-	virtual(t, "plain", func(t *testing.T) {
-		f(t, func(ctx context.Context, c seawall.Chatter, req seawall.ChatRequest) (*seawall.ChatResponse, error) {
-			return c.Chat(ctx, req)
-		})
-	})
+	virtual(t, "plain", func(t *testing.T) { f(t, plainCall) })
 	virtual(t, "stream", func(t *testing.T) { f(t, collect) })
 }
 

@@ -313,3 +313,35 @@ func TestArrivalOrderSurvivesAWaitForQuota(t *testing.T) {
 		}
 	})
 }
+
+func TestStreamThatIsLeftOrCutIsChargedForWhatItMade(t *testing.T) {
+	for name, how := range map[string]seawalltest.Break{"left": 0, "cut": seawalltest.Cut} {
+		virtual(t, name, func(t *testing.T) {
+			var l ledger
+			c, srv := connect(t, seawalltest.Options{}, seawall.WithQuota(seawall.Quota{Tokens: limiter.PerMinute(1e6), Factory: l.factory, Refund: true}))
+			srv.Script(seawalltest.Reply{Text: strings.Repeat("word ", 2000), Break: how})
+			words := 0
+			for chunk := range c.ChatStream(t.Context(), ask("hi")) {
+				words += strings.Count(chunk.Text, "word")
+				if chunk.FinishReason != "" {
+					break
+				}
+			}
+			if n := l.add("tokens:test-model", 0); words < 1000 || n < words || n > words*3/2 {
+				t.Errorf("%d tokens charged for %d words", n, words)
+			}
+		})
+	}
+}
+
+func TestThrottledRequestIsRefunded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{}, seawall.WithQuota(seawall.Quota{Requests: limiter.PerMinute(1), Tokens: limiter.PerMinute(150)}))
+		srv.Script(seawalltest.Reply{Status: 429})
+		req := ask("hi")
+		req.MaxTokens = 100
+		if _, err := c.Chat(within(t, 5*time.Second), req); err != nil {
+			t.Error(err)
+		}
+	})
+}

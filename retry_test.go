@@ -3,7 +3,9 @@ package seawall_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -157,5 +159,71 @@ func TestCancellationEndsBackoff(t *testing.T) {
 			t.Errorf("Retryable %v, kind %s", e.Retryable(), seawall.ErrorKind(err))
 		}
 		wantElapsed(t, start, 100*time.Millisecond, 100*time.Millisecond)
+	})
+}
+
+func TestThrottleCostsTimeAndNotAttempts(t *testing.T) {
+	throttle := seawalltest.Reply{Status: 429, RetryAfter: 5 * time.Second}
+	bothWays(t, func(t *testing.T, call caller) {
+		c, srv := connect(t, seawalltest.Options{})
+		srv.Script(throttle, seawalltest.Reply{Status: 500}, throttle, seawalltest.Reply{Status: 429}, throttle, seawalltest.Reply{Status: 500})
+		if resp, err := call(t.Context(), c, ask("hi")); err != nil || resp.Meta.Attempts != 7 {
+			t.Errorf("got %+v, %v", resp, err)
+		}
+	})
+}
+
+func TestThrottlingEnds(t *testing.T) {
+	for name, tc := range map[string]struct {
+		retry       seawall.Retry
+		deadline    time.Duration
+		least, most time.Duration
+	}{
+		"after MaxWait in all":        {seawall.Retry{}, time.Hour, 100 * time.Second, 2 * time.Minute},
+		"after a MaxWait that is set": {seawall.Retry{MaxWait: 5 * time.Minute}, time.Hour, 280 * time.Second, 5 * time.Minute},
+		"which allows three attempts": {seawall.Retry{MaxWait: 25 * time.Second}, time.Hour, 40 * time.Second, 42 * time.Second},
+		"before the deadline":         {seawall.Retry{}, 70 * time.Second, 60 * time.Second, 63 * time.Second},
+		"after MaxAttempts if set":    {seawall.Retry{MaxAttempts: 3}, time.Hour, 40 * time.Second, 42 * time.Second},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			c, _ := connect(t, seawalltest.Options{Faults: []seawalltest.Fault{{Rate: 1, Status: 429, RetryAfter: 20 * time.Second}}}, seawall.WithRetry(tc.retry))
+			start := time.Now()
+			_, err := c.Chat(within(t, tc.deadline), ask("hi"))
+			if e := wantKind(t, err, seawall.ErrRateLimited); e.RetryAfter != 20*time.Second {
+				t.Errorf("RetryAfter is %v", e.RetryAfter)
+			}
+			wantElapsed(t, start, tc.least, tc.most)
+		})
+	}
+}
+
+func TestRetriesThatWorkAreRefusedOnlyByABudgetThatIsSet(t *testing.T) {
+	for budget, spent := range map[float64]bool{0: false, 0.1: true} {
+		virtual(t, fmt.Sprint(budget), func(t *testing.T) {
+			c, _ := connect(t, seawalltest.Options{Delay: time.Second, Faults: []seawalltest.Fault{{Rate: 0.4, Status: 500}}},
+				noBreaker, seawall.WithRetry(seawall.Retry{Budget: budget}))
+			refused := 0
+			for _, err := range arrive(t, c, 1000, 50*time.Millisecond, 0) {
+				if err != nil && strings.Contains(err.Error(), "Retry.Budget") {
+					refused++
+				}
+			}
+			if (refused > 5) != spent {
+				t.Errorf("%d retries were refused", refused)
+			}
+		})
+	}
+}
+
+func TestRetryIsCountedWhenItIsSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, failing(500))
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(1100*time.Millisecond, cancel) // in the second backoff
+		_, err := c.Chat(ctx, ask("hi"))
+		wantKind(t, err, context.Canceled)
+		if s := c.Stats(); s.Attempts != 2 || s.Retries != 1 {
+			t.Errorf("stats: %+v", s)
+		}
 	})
 }

@@ -124,16 +124,22 @@ func wantNoKey(t *testing.T, v any) {
 	if p := reflect.ValueOf(v); p.Kind() == reflect.Pointer {
 		values = append(values, p.Elem().Interface())
 	}
+	wantHidden(t, "v +v #v s q x d t f c p T", values...)
+}
+
+// wantHidden prints and logs the values with each of the verbs.
+func wantHidden(t *testing.T, verbs string, values ...any) {
+	t.Helper()
 	var out strings.Builder
 	for _, v := range values {
-		for verb := range strings.FieldsSeq("v +v #v s q x d t f c p T") {
+		for verb := range strings.FieldsSeq(verbs) {
 			fmt.Fprintf(&out, "%"+verb+"\n", v)
 		}
 		slog.New(slog.NewJSONHandler(&out, nil)).Info("", "v", v)
 	}
 	for _, form := range []string{"hidden", fmt.Sprintf("%x", "hidden")} {
 		if before, _, found := strings.Cut(out.String(), form); found {
-			t.Errorf("%T shows the key after %q", v, before[max(len(before)-200, 0):])
+			t.Errorf("%T shows the key after %q", values[0], before[max(len(before)-200, 0):])
 		}
 	}
 }

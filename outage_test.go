@@ -1,0 +1,204 @@
+package seawall_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/seawalltest"
+)
+
+// timed is how one call went.
+type timed struct {
+	began, took time.Duration
+	err         error
+}
+
+// traffic makes n plain calls with different prompts, one every gap.
+func traffic(t *testing.T, c seawall.Chatter, n int, gap time.Duration) []timed {
+	t.Helper()
+	calls := make([]timed, n)
+	together(n, func(i int) error {
+		calls[i].began = time.Duration(i) * gap
+		time.Sleep(calls[i].began)
+		start := time.Now()
+		_, calls[i].err = c.Chat(t.Context(), ask("question "+strconv.Itoa(i)))
+		calls[i].took = time.Since(start)
+		return nil
+	})
+	return calls
+}
+
+func failures(calls []timed) (n int) {
+	for _, c := range calls {
+		if c.err != nil {
+			n++
+		}
+	}
+	return n
+}
+
+func outageBetween(srv *seawalltest.Server, from, until time.Duration) {
+	time.AfterFunc(from, func() { srv.SetFaults(seawalltest.Fault{Rate: 1, Status: 503}) })
+	time.AfterFunc(until, func() { srv.SetFaults() })
+}
+
+func TestCallsWaitOutABlip(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var waited atomic.Bool
+		c, srv := connect(t, seawalltest.Options{Delay: 3 * time.Second}, seawall.WithObserver(seawall.Observer{
+			Wait: func(_ context.Context, e seawall.WaitEvent) { waited.CompareAndSwap(false, e.Reason == "breaker") },
+		}))
+		outageBetween(srv, 10*time.Second, 15*time.Second)
+		if n := failures(traffic(t, c, 300, 100*time.Millisecond)); n > 2 || !waited.Load() {
+			t.Errorf("%d calls failed; some waited for the breaker: %v", n, waited.Load())
+		}
+	})
+}
+
+func TestOutageFailsFastAndDrawsFewRequests(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{Delay: 3 * time.Second})
+		outageBetween(srv, 0, 10*time.Minute)
+		for _, call := range traffic(t, c, 1400, 500*time.Millisecond) {
+			down := call.began > 15*time.Second && call.began < 10*time.Minute
+			if down && (!errors.Is(call.err, seawall.ErrCircuitOpen) || call.took > 0) {
+				t.Fatalf("in the outage: %+v", call)
+			}
+			if call.began > 10*time.Minute+32*time.Second && call.err != nil {
+				t.Fatalf("after it: %+v", call)
+			}
+		}
+		if n := srv.Stats().Faults; n > 60 {
+			t.Errorf("%d requests in the outage", n)
+		}
+	})
+}
+
+func TestManyErrorsRefuseOnlyCallsWithAFallback(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, everyNth(2, seawalltest.Reply{Status: 500}, seawalltest.Reply{}), noRetry)
+		for i := 0; i == 0 || breakerState(c) != seawall.BreakerOpen; i++ {
+			_, _ = c.Chat(t.Context(), ask(strconv.Itoa(i)))
+		}
+		sent := srv.Stats().Requests
+
+		spare, _ := connect(t, seawalltest.Options{})
+		resp, err := fallback.Chain(fallback.Options{}, c, spare).Chat(t.Context(), ask("hi"))
+		if err != nil || !errors.Is(resp.Meta.Cause, seawall.ErrCircuitOpen) || srv.Stats().Requests != sent {
+			t.Errorf("with a fallback: %+v, %v", resp, err)
+		}
+		if _, err := c.Chat(t.Context(), ask("hi")); err != nil {
+			t.Errorf("without one: %v", err)
+		}
+	})
+}
+
+func TestOneCallerCannotOpenTheBreakerForAll(t *testing.T) {
+	poisoned := seawalltest.Options{Answer: func(r seawalltest.Request) seawalltest.Reply {
+		if strings.HasPrefix(r.Prompt, "poison") {
+			return seawalltest.Reply{Status: 500}
+		}
+		return seawalltest.Reply{}
+	}}
+	for name, request := range map[string]func(i int) seawall.ChatRequest{
+		"one prompt, repeated": func(int) seawall.ChatRequest { return ask("poison") },
+		"one tenant's prompts": func(i int) seawall.ChatRequest {
+			req := ask("poison " + strconv.Itoa(i))
+			req.Options.Tenant = "careless"
+			return req
+		},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			c, _ := connect(t, poisoned)
+			var err error
+			for i := range 30 {
+				_, err = c.Chat(t.Context(), request(i))
+			}
+			wantKind(t, err, seawall.ErrCircuitOpen)
+
+			spare, _ := connect(t, seawalltest.Options{})
+			start := time.Now()
+			resp, err := fallback.Chain(fallback.Options{}, c, spare).Chat(t.Context(), ask("hi"))
+			if err != nil || resp.Meta.Degraded {
+				t.Errorf("another caller got %+v, %v", resp, err)
+			}
+			wantElapsed(t, start, 0, 0)
+		})
+	}
+}
+
+func TestOpenForRestoresTheFlatRefusal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{}, noRetry, flatBreaker)
+		trip(t, c, srv)
+		for _, call := range traffic(t, c, 40, time.Second) {
+			if refused := errors.Is(call.err, seawall.ErrCircuitOpen); refused != (call.began < 30*time.Second) || call.took > 0 {
+				t.Errorf("%+v", call)
+			}
+		}
+	})
+}
+
+func TestDeadlinesOfLongAnswersAreNotBlamedOnTheProvider(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, everyNth(2, seawalltest.Reply{Delay: time.Minute}, seawalltest.Reply{Delay: time.Second}), flatBreaker)
+		errs := arrive(t, c, 200, 200*time.Millisecond, 5*time.Second)
+		if ok := matching(errs, nil); ok != 100 {
+			t.Errorf("%d of 100 short calls were answered", ok)
+		}
+	})
+}
+
+func TestSomeoneElsesTimeoutIsACancellation(t *testing.T) {
+	other, _ := connect(t, seawalltest.Options{})
+	_, otherTimeout := other.Chat(within(t, 0), ask("hi"))
+	for name, cause := range map[string]error{"a database's": fmt.Errorf("db: %w", context.DeadlineExceeded), "another call's": otherTimeout} {
+		virtual(t, name, func(t *testing.T) {
+			c, _ := connect(t, seawalltest.Options{Delay: 2 * time.Second})
+			g, ctx := errgroup.WithContext(t.Context())
+			g.Go(func() error {
+				time.Sleep(time.Second)
+				return cause
+			})
+			for _, err := range together(12, func(int) error { _, err := c.Chat(ctx, ask("hi")); return err }) {
+				wantKind(t, err, context.Canceled, cause)
+				if errors.Is(err, seawall.ErrTimeout) || seawall.ErrorKind(err) != "canceled" {
+					t.Errorf("%v is of kind %s", err, seawall.ErrorKind(err))
+				}
+			}
+			if err := g.Wait(); !errors.Is(err, cause) || breakerState(c) != seawall.BreakerClosed {
+				t.Errorf("the group got %v, and the breaker is %v", err, breakerState(c))
+			}
+		})
+	}
+}
+
+func TestOldCancellationsDoNotRaiseTheErrorRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var n atomic.Int64
+		c, _ := connect(t, seawalltest.Options{Answer: func(r seawalltest.Request) seawalltest.Reply {
+			if r.Prompt == "hi" && n.Add(1)%20 == 0 {
+				return seawalltest.Reply{Status: 500, Delay: 10 * time.Millisecond}
+			}
+			return seawalltest.Reply{Delay: 20 * time.Second}
+		}}, noRetry, noLimit, flatBreaker)
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(11*time.Second, cancel)
+		together(500, func(int) error { _, err := c.Chat(ctx, ask("cancelled")); return err })
+		arrive(t, c, 500, 0, 0)
+		if got := breakerState(c); got != seawall.BreakerClosed {
+			t.Errorf("at 5%% errors the breaker is %v", got)
+		}
+	})
+}
