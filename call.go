@@ -43,6 +43,11 @@ type job struct {
 	// relayed says that the request is someone else's: redirects and error replies
 	// are theirs to see.
 	relayed bool
+	// unbuffered says that the request's Body is its sender's own, to be read once.
+	unbuffered bool
+	// resource is the Azure deployment or the path that a relayed request is for, where
+	// its model does not say which requests fail together.
+	resource string
 	// direct sends the request past the breaker, the queue and the quota, and keeps
 	// its outcome from them.
 	direct bool
@@ -133,7 +138,7 @@ func (c *Client) begin(ctx context.Context, j job) (*call, error) {
 	return k, nil
 }
 
-func (k *call) routeKey() routeKey { return routeKey{k.info.Host, k.info.Model} }
+func (k *call) routeKey() routeKey { return routeKey{k.info.Host, k.info.Model, k.resource} }
 
 // bound derives the contexts that limit the call and its waits.
 func (k *call) bound() {

@@ -67,7 +67,8 @@ func (a *attempt) classify(err error) *failure {
 }
 
 func (a *attempt) providerFailure(reported *dialect.Failure) *failure {
-	status, header := a.reply.StatusCode, a.reply.Header
+	status := a.reply.StatusCode
+	header := a.reply.Header
 	kind, retry := dialect.Classify(reported, status, header)
 	v := Verdict{providerKinds[kind].kind, retry, dialect.Wait(reported, header, kind == dialect.RateLimited)}
 
@@ -89,9 +90,13 @@ func (a *attempt) providerFailure(reported *dialect.Failure) *failure {
 	}
 
 	advice := a.advice(kind, api)
+	if dialect.Challenged(reported, status, header) {
+		advice = "a firewall in front of the API turned the request away; ask the provider to allow this client or its address"
+	}
 	if review := a.call.client.cfg.classifier; review != nil {
 		v = review(api, v)
-		if v.Kind = cmp.Or(v.Kind, providerKinds[kind].kind); !errors.Is(v.Kind, providerKinds[kind].kind) {
+		v.Kind = cmp.Or(v.Kind, providerKinds[kind].kind)
+		if !errors.Is(v.Kind, providerKinds[kind].kind) {
 			advice = ""
 		}
 	}
@@ -118,15 +123,17 @@ func (a *attempt) connectionFailure(err error) *failure {
 	f := &failure{kind: ErrConnection, cause: redact.Error(err, a.secrets()), retry: true, broken: true}
 	if timeout, ok := errors.AsType[net.Error](err); ok && timeout.Timeout() {
 		f.also = ErrTimeout
-		if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" || a.watchdog.connecting() {
+		if op, ok := errors.AsType[*net.OpError](err); (ok && op.Op == "dial") || a.watchdog.connecting() {
 			f.also = ErrConnectTimeout
 		}
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		f.retry, f.advice = false, "check the host name, or give WithHTTPTransport a transport that trusts the certificate"
+		f.retry = false
+		f.advice = "check the host name, or give WithHTTPTransport a transport that trusts the certificate"
 	}
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
-		f.retry, f.advice = false, "the server does not speak TLS; try http:// in the base URL"
+		f.retry = false
+		f.advice = "the server does not speak TLS; try http:// in the base URL"
 	}
 	return f
 }

@@ -43,7 +43,7 @@ type Observer struct {
 // CallInfo identifies a call.
 type CallInfo struct {
 	// Operation is "chat", "embeddings", "rerank" or "models", and through Transport
-	// also "responses" or "other".
+	// also "responses", "generate_content" or "other".
 	Operation string
 	// Host is the provider's, with its port if the URL has one. With [WithEndpoints]
 	// it is that of the request that the event is about, and empty before there is one.
@@ -128,7 +128,7 @@ type CallEvent struct {
 type BreakerEvent struct {
 	Host, Model string
 	From, To    BreakerState
-	// Endpoint is the Name of the [Endpoint], or "".
+	// Endpoint is as in [ModelStats].
 	Endpoint string
 }
 

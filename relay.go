@@ -3,13 +3,13 @@ package seawall
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"io"
-	"net/http"
 	"sync"
 
+	"github.com/seawall-go/seawall/internal/dialect"
 	"github.com/seawall-go/seawall/internal/wire"
-	"github.com/seawall-go/seawall/internal/wire/chat"
-	"github.com/seawall-go/seawall/internal/wire/responses"
 )
 
 // relay is the body that Transport hands over while its attempt is still open. It
@@ -26,58 +26,6 @@ type relay struct {
 	err   error // what Read returns after that
 }
 
-// relayed is an accepted reply: its whole body, or one that is still coming.
-type relayed struct {
-	whole []byte
-	open  *relay
-}
-
-// acceptOther accepts a reply on its headers.
-func acceptOther(a *attempt) (relayed, error) {
-	return relayed{open: &relay{attempt: a}}, nil
-}
-
-// acceptRelayed reads a whole reply, or a stream up to its first output.
-func acceptRelayed(a *attempt, choices int) (relayed, error) {
-	k := a.call
-	if a.reply.StatusCode/100 != 2 || a.reply.StatusCode == http.StatusNoContent {
-		return acceptOther(a)
-	}
-	if !k.info.Stream {
-		body, err := a.readAll(a)
-		return a.inspect(body, err)
-	}
-
-	stream := checkerFor(k.info.Operation).NewStream(wire.StreamOptions{Relayed: true, Choices: choices, Limit: k.client.cfg.maxReply})
-	r := &relay{attempt: a}
-	r.events = newStreamReader(a, recorder{r}, stream)
-	streamed, err := r.events.isStream()
-	if err != nil {
-		return relayed{}, err
-	}
-	if !streamed {
-		_, err := io.Copy(io.Discard, r.events.src) // the recorder keeps it
-		return a.inspect(r.held.Bytes(), err)
-	}
-	return relayed{open: r}, r.advance()
-}
-
-func checkerFor(operation string) wire.Checker {
-	if operation == "responses" {
-		return responses.Protocol{}
-	}
-	return chat.Protocol{}
-}
-
-func (a *attempt) inspect(body []byte, err error) (relayed, error) {
-	if err != nil {
-		return relayed{}, err
-	}
-	usage, err := checkerFor(a.call.info.Operation).Inspect(body)
-	a.usage = Usage(usage)
-	return relayed{whole: body}, err
-}
-
 // recorder reads the attempt's body into what the relay holds.
 type recorder struct{ *relay }
 
@@ -90,15 +38,32 @@ func (r recorder) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// awaitFirstBytes reads the start of a stream that is not checked.
+func (r *relay) awaitFirstBytes() error {
+	var first [1]byte
+	_, err := io.ReadFull(recorder{r}, first[:])
+	if err == io.EOF { //nolint:errorlint // Read wraps every other
+		return fmt.Errorf("%w: the stream had no output", dialect.ErrIncomplete)
+	}
+	r.ready = r.held.Len()
+	return err
+}
+
 // advance makes everything up to the next output ready.
 func (r *relay) advance() error {
-	if err := r.events.next(); err != nil {
-		return err
-	}
-	if r.ready = r.held.Len() - r.events.src.Buffered(); r.events.cut {
+	err := r.events.next()
+	switch {
+	case errors.Is(err, wire.ErrEmptyAnswer):
+		r.events.drain() // the events that close it
+		r.events.ended = true
+		r.ready = r.held.Len()
+	case err != nil:
+	case r.events.cut:
 		r.ready = wholeEvents(r.held.Bytes())
+	default:
+		r.ready = r.held.Len() - r.events.src.Buffered()
 	}
-	return nil
+	return err
 }
 
 // wholeEvents returns the length of b without a last event that is unfinished.
@@ -111,12 +76,15 @@ func wholeEvents(b []byte) (n int) {
 	return n
 }
 
-// open hands the call over to the body's reader. If nobody reads or closes it,
+// handOver gives the call to the body's reader. If nobody reads or closes it,
 // the end of the call's context still frees the slot.
-func (r *relay) open() io.ReadCloser {
+func (r *relay) handOver() io.ReadCloser {
 	k := r.attempt.call
-	if r.events != nil {
+	if r.ready > 0 {
 		k.firstOutput()
+	}
+	if !k.generates() {
+		k.bePatient() // it may be a feed of events, which is idle for minutes
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -134,18 +102,10 @@ func (r *relay) open() io.ReadCloser {
 func (r *relay) Read(p []byte) (int, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.events == nil {
+	if r.events != nil {
+		r.fill()
+	} else if r.ready == 0 {
 		return r.readUnchecked(p)
-	}
-	for r.ready == 0 && r.err == nil {
-		if r.events.ended {
-			r.end(nil)
-		} else if err := r.advance(); err != nil {
-			r.end(err)
-		}
-	}
-	if r.events.ended {
-		r.end(nil) // SDKs stop reading at [DONE], and some never close
 	}
 	if r.ready == 0 {
 		return 0, r.err
@@ -153,6 +113,19 @@ func (r *relay) Read(p []byte) (int, error) {
 	n := copy(p, r.held.Next(min(len(p), r.ready)))
 	r.ready -= n
 	return n, nil
+}
+
+// fill reads events until some are ready, or the call has ended.
+func (r *relay) fill() {
+	for r.ready == 0 && r.err == nil && !r.events.ended {
+		err := r.advance()
+		if err != nil && !r.events.ended {
+			r.end(err)
+		}
+	}
+	if r.events.ended {
+		r.end(nil) // SDKs stop reading at [DONE], and some never close
+	}
 }
 
 func (r *relay) readUnchecked(p []byte) (int, error) {
@@ -188,21 +161,11 @@ func (r *relay) end(err error) {
 	}
 	r.stop()
 	a := r.attempt
-	if a.finish(err); err != nil {
+	a.finish(err)
+	if err != nil {
 		r.err = a.call.end(a.failed)
 		return
 	}
 	r.err = io.EOF
 	_ = a.call.end(nil) // nil in, nil out
-}
-
-// onceCloser lets both RoundTrip and the transport under it close a body.
-type onceCloser struct {
-	io.ReadCloser
-	once sync.Once
-}
-
-func (c *onceCloser) Close() (err error) {
-	c.once.Do(func() { err = c.ReadCloser.Close() })
-	return err
 }

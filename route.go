@@ -16,8 +16,9 @@ const maxRoutes = 1024
 
 // routeKey says which calls share a route.
 type routeKey struct {
-	host  string // empty for the typed calls of a client with endpoints
-	model string // as the request names it
+	host     string // empty for the typed calls of a client with endpoints
+	model    string // as the request names it
+	resource string // see job.resource
 }
 
 // A route is what the calls for one model share, whichever endpoint answers them.
@@ -88,7 +89,7 @@ func (c *Client) newTargets(key routeKey) []*target {
 		if pacers[e.account] == nil {
 			pacers[e.account] = pacer.New(maxWait)
 		}
-		targets = append(targets, c.newTarget(routeKey{e.host, key.model}, e, pacers[e.account]))
+		targets = append(targets, c.newTarget(routeKey{host: e.host, model: key.model}, e, pacers[e.account]))
 	}
 	return targets
 }

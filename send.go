@@ -137,9 +137,7 @@ func redirectTarget(r *http.Request, reply *http.Response) (*url.URL, bool) {
 func (a *attempt) transmit(r *http.Request) (*http.Response, error) {
 	k := a.call
 	for stale := 0; ; stale++ {
-		if r.GetBody != nil {
-			r.Body, _ = r.GetBody() // ours, and it cannot fail
-		}
+		a.openBody(r)
 		began := time.Now()
 		reply, err := k.client.cfg.transport.RoundTrip(r)
 		if err == nil {

@@ -43,8 +43,9 @@ type ModelStats struct {
 	OpenFor, Cooldown time.Duration
 	// Active counts the model's calls, whether waiting or in flight, at any endpoint.
 	Active int
-	// Endpoint is the Name of the [Endpoint], or "". SetAside says that this model gets
-	// only probes there, since the key, the account or the model was refused.
+	// Endpoint is the Name of the [Endpoint], or "". Through Transport it is the Azure
+	// deployment, or the path of a request that has no model. SetAside says that this
+	// model gets only probes there, since the key, the account or the model was refused.
 	Endpoint string
 	SetAside bool
 	// RequestsLeft and TokensLeft are the quota that remains by the provider's rate-limit
@@ -98,7 +99,7 @@ func (s *Stats) addEndpoints(cfg *config) {
 func (t *target) stats(r *route) ModelStats {
 	room := t.pacer.Room()
 	stats := ModelStats{
-		Host: t.host, Model: r.model, Endpoint: t.endpoint.name,
+		Host: t.host, Model: r.model, Endpoint: cmp.Or(t.endpoint.name, r.resource),
 		Cooldown: t.pacer.Paused(), Active: int(r.active.Load()),
 		RequestsLeft: room.Requests, TokensLeft: room.Tokens,
 	}

@@ -110,9 +110,14 @@ func (s *streamReader) end(reason error) error {
 	s.ended = true
 	s.cut = !clean
 	if reason == nil {
-		s.attempt.watchdog.pause()
-		s.attempt.watchdog.resumeFor(drainTime)
-		_, _ = s.src.Discard(64 << 10) // only to keep the connection
+		s.drain()
 	}
 	return nil
+}
+
+// drain reads what is left of a body after its last event, if that comes at once.
+func (s *streamReader) drain() {
+	s.attempt.watchdog.pause()
+	s.attempt.watchdog.resumeFor(drainTime)
+	_, _ = s.src.Discard(64 << 10) // failing costs only the connection
 }

@@ -44,7 +44,7 @@ func (c *Client) newTarget(key routeKey, e *endpoint, p *pacer.Pacer) *target {
 		host:     key.host,
 		model:    model,
 		source:   cmp.Or(e.name, key.host) + "/" + key.model,
-		breaker:  newBreaker(c.cfg, BreakerEvent{Host: key.host, Model: key.model, Endpoint: e.name}),
+		breaker:  newBreaker(c.cfg, BreakerEvent{Host: key.host, Model: key.model, Endpoint: cmp.Or(e.name, key.resource)}),
 		pacer:    p,
 		quota:    e.account.quotas.of(key.model),
 	}

@@ -82,6 +82,8 @@ type watchdog struct {
 	number  int // the attempt's, at its breaker
 	trace   httptrace.ClientTrace
 
+	answerLimit time.Duration // for the reply, or its first output
+
 	// Only the reader's goroutine uses these.
 	paused  bool
 	resumed time.Time
@@ -101,8 +103,8 @@ func (w *watchdog) start(a *attempt) context.Context {
 	w.attempt = a
 	w.number = a.ticket.number
 	connect := a.call.options.Timeouts.Connect
-	answer := a.answerLimit()
-	w.enter(awaitingReply, answer)
+	w.answerLimit = a.answerLimit()
+	w.enter(awaitingReply, w.answerLimit)
 	if connect != Off {
 		w.trace.GetConn = func(string) { w.enter(connecting, connect) }
 	}
@@ -111,10 +113,19 @@ func (w *watchdog) start(a *attempt) context.Context {
 		defer w.mu.Unlock()
 		w.reused = info.Reused
 		if connect != Off {
-			w.enterLocked(awaitingReply, answer)
+			w.enterLocked(awaitingReply, w.answerLimit)
 		}
 	}
 	return httptrace.WithClientTrace(a.ctx, &w.trace)
+}
+
+// awaitReplyFor starts the wait for the reply again, unless it is over.
+func (w *watchdog) awaitReplyFor(limit time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.phase == awaitingReply {
+		w.enterLocked(awaitingReply, limit)
+	}
 }
 
 // pause stops the clock: the provider has made progress, and the reader's time is

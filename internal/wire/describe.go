@@ -25,8 +25,8 @@ func DescribeBody(body []byte, e Estimator) Description {
 			d.Model = String(value)
 		case "stream":
 			d.Stream = string(value) == "true"
-		case "conversation":
-			d.Once = string(value) != "null"
+		case "conversation", "thread": // Responses' and Messages'
+			d.Once = d.Once || string(value) != "null"
 		case "background":
 			d.Background = string(value) == "true"
 		case "messages", "system", "input", "instructions":

@@ -73,6 +73,17 @@ func (r *reply) failure(body []byte) error {
 	return nil
 }
 
+// empty reports whether r ends normally with no parts, and counts no output. Gemini
+// leaves out a count that is zero.
+func (r *reply) empty() bool {
+	for _, c := range r.Candidates {
+		if c.FinishReason != "STOP" || slices.Contains(c.Content.Parts, true) {
+			return false
+		}
+	}
+	return len(r.Candidates) > 0 && r.Usage.Prompt > 0 && r.Usage.Candidates+r.Usage.Thoughts == 0
+}
+
 type usage struct {
 	Prompt     wire.Tokens `json:"promptTokenCount"`
 	ToolPrompt wire.Tokens `json:"toolUsePromptTokenCount"`
@@ -109,6 +120,9 @@ func (Checker) Inspect(body []byte) (wire.Usage, error) {
 		return u, err
 	}
 	r.Usage.into(&u)
+	if r.empty() {
+		return u, wire.ErrEmptyAnswer
+	}
 	return u, r.failure(body)
 }
 
@@ -123,6 +137,7 @@ type stream struct {
 	wire.Output
 	finished []bool // by the candidate's index
 	blocked  bool
+	output   bool
 }
 
 func (s *stream) Event(e sse.Event) (output, last bool, err error) {
@@ -136,6 +151,9 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 	r.Usage.into(&s.Counts)
 	if err := r.failure(e.Data); err != nil {
 		return false, false, err
+	}
+	if !s.output && r.empty() {
+		return false, false, wire.ErrEmptyAnswer
 	}
 	if r.PromptFeedback.BlockReason != "" {
 		s.blocked = true
@@ -151,6 +169,7 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 		s.finished[c.Index] = s.finished[c.Index] || c.finished()
 		output = output || c.progresses()
 	}
+	s.output = s.output || output
 	return output, false, nil
 }
 
