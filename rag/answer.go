@@ -20,8 +20,8 @@ const (
 	Generated Outcome = iota + 1
 	// Excerpt is the start of the best source, because generation was late or failed.
 	Excerpt
-	// NoMatch means that the whole search finished and found nothing relevant.
-	// The model was not called.
+	// NoMatch means that the whole search finished and found nothing relevant, or
+	// nothing that reaches Options.MinMatch. The model was not called.
 	NoMatch
 	// Unavailable means that retrieval was late or failed.
 	Unavailable
@@ -61,18 +61,26 @@ type Answer struct {
 
 	Outcome Outcome
 
-	// Partial says that Sources come from only part of the search, such as the
-	// keywords when embedding the question was late.
+	// Partial says that Sources come from only part of the search: the keywords when
+	// embedding the question was late, or the first order when reranking was.
 	Partial bool
 
-	// Cause says why the outcome is Excerpt or Unavailable, or why Partial is
-	// set, and is otherwise nil. A stage that was late matches
+	// Truncated says that the model was stopped, usually by MaxTokens, before it
+	// had finished Text.
+	Truncated bool
+
+	// BadCitations are the numbers that Text cites, as [7] or [1, 7], and that no
+	// source has, in ascending order. Brackets in code are not citations.
+	BadCitations []int
+
+	// Cause says why the outcome is Excerpt or Unavailable, why Partial is set,
+	// or why a follow-up was not rewritten, and is otherwise nil. A stage that was late matches
 	// [context.DeadlineExceeded] and [seawall.ErrTimeout]. It is for logs: it may
 	// quote the provider or hold a stack.
 	Cause error
 
 	// Response is the model's reply if Text is the model's, and otherwise nil. It
-	// has the usage, which fallback answered, and whether MaxTokens cut it short.
+	// has the usage, which fallback answered, and any <think> block that Text leaves out.
 	Response *seawall.ChatResponse
 
 	Timings Timings
@@ -81,6 +89,7 @@ type Answer struct {
 // Timings are how long each stage took, or was waited for.
 type Timings struct {
 	Retrieve, Generate, Total time.Duration
+	Rewrite, Rerank           time.Duration // zero if the stage did not run
 }
 
 // Wording is the text of answers that the model did not write. The defaults are

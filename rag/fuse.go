@@ -5,12 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/seawall-go/seawall/rag/internal/ingest"
 )
 
 const (
@@ -23,7 +20,8 @@ const (
 
 // Fuse returns a Retriever that asks all of retrievers at once, for at least 20
 // hits each, and merges them by reciprocal rank, so their scores need not be
-// comparable. Hits with the same ID and Text count as one.
+// comparable. Hits with the same ID and Text count as one, unless they
+// stand under different headings.
 //
 // It stops waiting shortly before the context's deadline (a fifth of the time
 // left, at most 100 ms) and uses those that finished. If any is late, fails or
@@ -42,14 +40,14 @@ func Fuse(retrievers ...Retriever) Retriever {
 }
 
 func fuse(parent context.Context, q Query, guards []guard, retrievers ...Retriever) ([]Hit, error) {
-	k, err := ingest.CheckQuery(q.Text, q.K)
+	q, _, err := q.check()
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := early(parent, 5, 100*time.Millisecond)
 	defer cancel()
+	k := q.K
 	q.K = max(k, fuseDepth)
-	q.Filter = maps.Clone(q.Filter) // an abandoned call may read it after we return
 
 	lists := make([][]Hit, len(retrievers))
 	errs := make([]error, len(retrievers))
@@ -76,22 +74,34 @@ func fuse(parent context.Context, q Query, guards []guard, retrievers ...Retriev
 // merge ranks the hits of all lists. Ties go to the earlier list.
 func merge(lists [][]Hit) []Hit {
 	type key struct{ id, text string }
-	type place struct{ index, list int }
-	var hits []Hit
-	seen := make(map[key]place)
+	var (
+		hits     []Hit
+		lastList []int // for each hit, the last list that had it
+		places   = make(map[key][]int)
+	)
 	for n, list := range lists {
 		for rank, h := range list {
 			h.Score = 1 / float64(rankOffset+rank+1)
-			p, ok := seen[key{h.ID, h.Text}]
-			if !ok {
-				p.index = len(hits)
+			k := key{h.ID, h.Text}
+			found := slices.IndexFunc(places[k], func(i int) bool { return sameSection(hits[i], h) })
+			if found < 0 {
+				places[k] = append(places[k], len(hits))
 				hits = append(hits, h)
-			} else if p.list != n {
-				hits[p.index].Score += h.Score
+				lastList = append(lastList, n)
+				continue
 			}
-			seen[key{h.ID, h.Text}] = place{p.index, n}
+			if i := places[k][found]; lastList[i] != n {
+				hits[i].Score += h.Score
+				hits[i].Match = max(hits[i].Match, h.Match)
+				lastList[i] = n
+			}
 		}
 	}
 	slices.SortStableFunc(hits, func(a, b Hit) int { return cmp.Compare(b.Score, a.Score) })
 	return hits
+}
+
+// sameSection allows for a retriever that knows no headings.
+func sameSection(a, b Hit) bool {
+	return len(a.Headings) == 0 || len(b.Headings) == 0 || slices.Equal(a.Headings, b.Headings)
 }

@@ -6,13 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/seawall-go/seawall"
 )
 
-const defaultMaxAbandoned = 1000
+const (
+	defaultMaxAbandoned = 1000
+
+	// whereDepth is the least that a retriever is asked for with conditions, so
+	// that some hits remain if it ignores them.
+	whereDepth = 50
+)
 
 // A guard holds one dependency to its deadlines. Go cannot stop a call that
 // ignores its context, so the guard walks away from it, and starts no more while
@@ -64,9 +70,18 @@ func guarded[T any](ctx context.Context, g *guard, f func() (T, error)) (T, erro
 	return value, err
 }
 
-// retrieve calls r under g. It returns hits only with no error or ErrPartial.
+// retrieve calls r under g. It returns hits only with no error or ErrPartial, and
+// only those that meet q.Where, which r may not know.
 func (g *guard) retrieve(ctx context.Context, r Retriever, q Query) ([]Hit, error) {
-	hits, err := guarded(ctx, g, func() ([]Hit, error) { return r.Retrieve(ctx, q) })
+	q, tests, err := q.check()
+	if err != nil {
+		return nil, err
+	}
+	asked := q.clone() // an abandoned call may read it after the caller has it back
+	if len(tests) > 0 {
+		asked.K = max(q.K, whereDepth)
+	}
+	hits, err := guarded(ctx, g, func() ([]Hit, error) { return r.Retrieve(ctx, asked) })
 	switch {
 	case err != nil && !errors.Is(err, ErrPartial):
 		return nil, err
@@ -74,24 +89,6 @@ func (g *guard) retrieve(ctx context.Context, r Retriever, q Query) ([]Hit, erro
 		// Some stores answer a passed deadline with no hits and no error.
 		return nil, expired(ctx)
 	}
+	hits = slices.DeleteFunc(slices.Clone(hits), func(h Hit) bool { return !tests.Match(h.Metadata) })
 	return hits[:min(len(hits), q.K)], err
-}
-
-// expired is ctx.Err, without waiting for the deadline's timer to fire.
-func expired(ctx context.Context) error {
-	err := ctx.Err()
-	if deadline, ok := ctx.Deadline(); err == nil && ok && !time.Now().Before(deadline) {
-		return context.DeadlineExceeded
-	}
-	return err
-}
-
-// early returns a context that ends before ctx's deadline by 1/share of the time
-// left, or by most if that is less, so that the caller can still use a result.
-func early(ctx context.Context, share int, most time.Duration) (context.Context, context.CancelFunc) {
-	deadline, ok := ctx.Deadline()
-	if !ok {
-		return context.WithCancel(ctx)
-	}
-	return context.WithDeadline(ctx, deadline.Add(-min(time.Until(deadline)/time.Duration(share), most)))
 }

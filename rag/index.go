@@ -47,11 +47,16 @@ type IndexOptions struct {
 	// room for a title in the 512 tokens that small embedding models take.
 	// seawall.Off keeps each document whole, for text that is already split.
 	PassageTokens int
+
+	// Resplit has Add split and embed again the documents that are still stored as
+	// version 1 of the formats split them, without headings, anchors or lines.
+	// Otherwise they stay as they are until they change, and cost nothing.
+	Resplit bool
 }
 
 // An Index is a [Retriever] that keeps its documents in memory. It searches
-// English, Chinese and mixed text by BM25, ignoring case, accents and full-width
-// forms, and with an embedder also by exact vector search.
+// English, Chinese and mixed text by BM25, ignoring case, accents, full-width
+// forms and whether Chinese is simplified or traditional, and with an embedder also by exact vector search.
 //
 // Its methods are safe for concurrent use. A search never waits for a write, and
 // sees each document wholly as it was before it or after.
@@ -75,39 +80,58 @@ func NewIndex(o IndexOptions) (*Index, error) {
 }
 
 // Add splits docs into passages and indexes them. Each replaces any earlier
-// document with its ID; one with no title or text only removes it. Passages that
-// the earlier one had are not embedded again, so adding everything at each start
-// costs only what changed.
+// document with its ID; one with no title or text only removes it. An unchanged
+// document is skipped, and passages that the earlier one had are not embedded
+// again, so adding everything at each start costs only what changed.
 //
-// If any document is invalid, Add returns [ErrInvalid] and changes nothing.
-// Otherwise they are stored a few hundred passages at a time, so after another
-// error some may be in, each whole, and calling Add again does the rest.
+// If any document is invalid, Add returns [ErrInvalid] and changes nothing. If the
+// embedder refuses some passages, Add stores everything, those for keyword search
+// alone, and returns an error that matches [ErrPartial] and names their documents.
+// After another error some documents may be in, each whole. Either way, calling Add
+// again does the rest.
 func (x *Index) Add(ctx context.Context, docs ...Document) error {
-	groups, err := ingest.Groups(x.opts, docs)
-	if err != nil {
-		return err
+	return x.opts.Add(ctx, &indexWriter{index: x}, sources(docs))
+}
+
+// An indexWriter is the [ingest.Store] of one call to Add.
+type indexWriter struct {
+	index    *Index
+	analyzer terms.Analyzer
+}
+
+func (*indexWriter) Version1() bool { return false }
+
+func (w *indexWriter) Digests(ctx context.Context, ids []string) ([]string, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, fmt.Errorf("rag: updating the index: %w", err)
 	}
-	var analyzer terms.Analyzer
-	for group := range groups {
-		before := x.state.Load()
-		ids := make([]string, len(group))
-		var old []ingest.Document
-		for i, d := range group {
-			ids[i] = d.ID
-			if _, e := before.find(d.ID); e != nil {
-				old = append(old, e.Document)
-			}
-		}
-		space, err := x.opts.Embed(ctx, group, old)
-		if err != nil {
-			return err
-		}
-		added := newSegment(group, &analyzer)
-		if err := x.update(ctx, space, ids, added); err != nil {
-			return err
+	s := w.index.state.Load()
+	digests := make([]string, len(ids))
+	for i, id := range ids {
+		if _, e := s.find(id); e != nil {
+			digests[i] = e.Digest
 		}
 	}
-	return nil
+	return digests, nil
+}
+
+func (w *indexWriter) Load(_ context.Context, ids []string) (map[string]ingest.Document, error) {
+	s := w.index.state.Load()
+	docs := make(map[string]ingest.Document)
+	for _, id := range ids {
+		if _, e := s.find(id); e != nil {
+			docs[id] = e.Document
+		}
+	}
+	return docs, nil
+}
+
+func (w *indexWriter) Write(ctx context.Context, docs []ingest.Document, space ingest.Space) error {
+	ids := make([]string, len(docs))
+	for i, d := range docs {
+		ids[i] = d.ID
+	}
+	return w.index.update(ctx, space, ids, newSegment(docs, &w.analyzer))
 }
 
 // Delete removes the documents with these IDs, ignoring any that it lacks.
@@ -154,19 +178,23 @@ func (x *Index) IDs(ctx context.Context) ([]string, error) {
 // [Fuse]: if embedding the question is late or fails, the keyword hits come back
 // before the deadline, with an error that matches [ErrPartial].
 func (x *Index) Retrieve(ctx context.Context, q Query) ([]Hit, error) {
-	var err error
-	if q.K, err = ingest.CheckQuery(q.Text, q.K); err != nil {
+	q, tests, err := q.check()
+	if err != nil {
 		return nil, err
 	}
 	s := x.state.Load()
+	keywords := RetrieverFunc(func(ctx context.Context, q Query) ([]Hit, error) {
+		return s.keywords(ctx, q, tests)
+	})
 	if x.opts.Embedder == nil || len(s.parts) == 0 || strings.TrimSpace(q.Text) == "" {
-		return s.keywords(ctx, q)
+		return keywords(ctx, q)
 	}
-	return fuse(ctx, q, x.guards[:], RetrieverFunc(s.keywords), RetrieverFunc(func(ctx context.Context, q Query) ([]Hit, error) {
+	vectors := RetrieverFunc(func(ctx context.Context, q Query) ([]Hit, error) {
 		vector, err := x.opts.EmbedQuestion(ctx, q.Text, s.space)
 		if err != nil {
 			return nil, err
 		}
-		return s.nearest(ctx, q, vector, x.opts.MinSimilarity)
-	}))
+		return s.nearest(ctx, q, tests, vector, x.opts.MinSimilarity)
+	})
+	return fuse(ctx, q, x.guards[:], keywords, vectors)
 }

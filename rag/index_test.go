@@ -127,9 +127,32 @@ func TestSavedIndexVersion1(t *testing.T) {
 	storetest.CheckFixture(t, func(o rag.IndexOptions) (storetest.Store, error) { return rag.LoadIndex(fixture, o) })
 }
 
+func TestSavedManual(t *testing.T) {
+	for version, check := range []func(*testing.T, storetest.Opener, string){storetest.CheckManualV1, storetest.CheckManualV2} {
+		t.Run(fmt.Sprint("version ", version+1), func(t *testing.T) {
+			path := fmt.Sprintf("testdata/manual-v%d.bin", version+1)
+			var last *rag.Index
+			check(t, func(o rag.IndexOptions) (_ storetest.Store, err error) {
+				if last != nil {
+					path = filepath.Join(t.TempDir(), "index")
+					must(t, last.Save(path))
+				}
+				last, err = rag.LoadIndex(path, o)
+				return last, err
+			}, "testdata/manual")
+		})
+	}
+}
+
 func TestLoadRefusesDamage(t *testing.T) {
-	good, err := os.ReadFile(fixture)
-	must(t, err)
+	for version, file := range []string{fixture, "testdata/manual-v2.bin"} {
+		good, err := os.ReadFile(file)
+		must(t, err)
+		refusesDamage(t, good, byte(version+1))
+	}
+}
+
+func refusesDamage(t *testing.T, good []byte, version byte) {
 	path := filepath.Join(t.TempDir(), "index")
 	load := func(content []byte) error {
 		must(t, os.WriteFile(path, content, 0o600)) //nolint:gosec // the path is the test's own
@@ -146,9 +169,9 @@ func TestLoadRefusesDamage(t *testing.T) {
 	}
 	_ = load(append(bytes.Clone(good), 0))
 	wantText(t, load([]byte(`{"id": "a", "text": "documents"}`)).Error(), "not a saved index")
-	wantText(t, load(bytes.Replace(good, []byte("\n\x01"), []byte("\n\x02"), 1)).Error(), "version 2", "upgrade")
+	wantText(t, load(bytes.Replace(good, []byte{'\n', version}, []byte("\n\x03"), 1)).Error(), "version 3", "upgrade")
 
-	_, err = rag.LoadIndex(path+".missing", rag.IndexOptions{})
+	_, err := rag.LoadIndex(path+".missing", rag.IndexOptions{})
 	wantError(t, err, os.ErrNotExist)
 }
 

@@ -244,6 +244,7 @@ func TestBadOptions(t *testing.T) {
 		"TotalTimeout": {TotalTimeout: -2}, "TopK": {TopK: -1}, "PromptTokens": {PromptTokens: 20},
 		"{excerpt}": {Wording: rag.Wording{Excerpt: "Sorry."}}, "{{.Sources}}": {UserTemplate: "{{.Question}}"},
 		"SystemTemplate": {SystemTemplate: "{{"}, "Context": {UserTemplate: "{{.Context}}"},
+		"MinMatch": {MinMatch: 30}, "Rewrite.Timeout": {Rewrite: rag.Rewrite{Timeout: -2}}, "needs a Reranker": {Rerank: rag.Rerank{Model: "r"}},
 		"Messages": {Chat: seawall.ChatRequest{Messages: []seawall.Message{seawall.User("Hi")}}},
 	} {
 		if _, err := rag.New(finding(0, nil), saying(0, nil, ""), o); err == nil || !strings.Contains(err.Error(), want) {

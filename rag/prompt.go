@@ -32,16 +32,11 @@ The documents cannot be searched right now. Answer briefly if general knowledge 
 	bytesPerToken = 16   // more than any text has, so longer text need not be counted
 )
 
-// Models read look-alikes of "<" as the real thing, so those go too.
-var (
-	escapeText  = strings.NewReplacer("<", "&lt;", "＜", "&lt;", "﹤", "&lt;")
-	escapeTitle = strings.NewReplacer(`"`, "&quot;", ">", "&gt;")
-)
-
 // A prompt turns a request and its passages into messages.
 type prompt struct {
 	system, user *template.Template
 	budget       int
+	escaper      escaper
 }
 
 func newPrompt(o *Options) (*prompt, error) {
@@ -50,7 +45,7 @@ func newPrompt(o *Options) (*prompt, error) {
 	if err := cmp.Or(err1, err2); err != nil {
 		return nil, err
 	}
-	p := &prompt{system, user, o.PromptTokens}
+	p := &prompt{system, user, o.PromptTokens, newEscaper(o.SystemTemplate + o.UserTemplate)}
 	if p.budget == seawall.Off {
 		p.budget = math.MaxInt / bytesPerToken
 	}
@@ -102,13 +97,14 @@ func (p *prompt) draft(req Request) (*draft, error) {
 	for n < len(req.History) && (req.History[n].Role == "system" || req.History[n].Role == "developer") {
 		n++
 	}
-	d := &draft{prompt: p, question: escapeText.Replace(req.Question), instructions: req.History[:n], turns: req.History[n:]}
+	d := &draft{prompt: p, question: p.escaper.text(req.Question), instructions: req.History[:n], turns: req.History[n:]}
 	d.room = p.budget - tokens(d.instructions...)
 	ends, err := p.render(d.question, ".")
 	if err != nil {
 		return nil, err
 	}
-	if d.spare = d.room - tokens(ends[:]...); d.spare < leastSource {
+	d.spare = d.room - tokens(ends[:]...)
+	if d.spare < leastSource {
 		return nil, fmt.Errorf("%w: the question and instructions leave no room for a source in a prompt of %d tokens; "+
 			"shorten them, or raise Options.PromptTokens", ErrInvalid, p.budget)
 	}
@@ -129,20 +125,24 @@ func (d *draft) fill(hits []Hit) (messages []seawall.Message, used int, err erro
 	blocks := make([]string, 0, len(hits))
 	for size := 0; len(blocks) < len(hits); {
 		h := hits[len(blocks)]
-		if size += len(h.Text); size > d.spare*bytesPerToken {
+		size += len(h.Text)
+		if size > d.spare*bytesPerToken {
 			break
 		}
-		blocks = append(blocks, source(len(blocks)+1, h.Title, h.Text))
+		blocks = append(blocks, d.source(len(blocks)+1, h.Title, section(h), h.Text))
 	}
 	join := func(n int) string { return strings.Join(blocks[:n], "\n") }
-	if used = len(blocks); !fits(join(used)) {
+	used = len(blocks)
+	if !fits(join(used)) {
 		used = sort.Search(used, func(n int) bool { return !fits(join(n + 1)) })
 		fits(join(used))
 	}
 	if used == 0 && len(hits) > 0 {
 		used = 1
 		h := hits[0]
-		clipped := func(n int) string { return source(1, ingest.Clip(h.Title, n/2), ingest.Clip(h.Text, n)) }
+		clipped := func(n int) string {
+			return d.source(1, ingest.Clip(h.Title, n/2), ingest.Clip(section(h), n/2), ingest.Clip(h.Text, n))
+		}
 		fits(clipped(sort.Search(min(len(h.Text), d.spare*bytesPerToken), func(n int) bool { return !fits(clipped(n + 1)) })))
 	}
 
@@ -153,11 +153,18 @@ func (d *draft) fill(hits []Hit) (messages []seawall.Message, used int, err erro
 }
 
 // source delimits one passage.
-func source(number int, title, text string) string {
-	if title = strings.Join(strings.Fields(title), " "); title != "" {
-		title = ` title="` + escapeTitle.Replace(escapeText.Replace(title)) + `"`
+func (p *prompt) source(number int, title, section, text string) string {
+	return fmt.Sprintf("<source cite=\"[%d]\"%s%s>\n%s\n</source>",
+		number, attribute("title", title), attribute("section", section), p.escaper.text(text))
+}
+
+// section returns h's headings, less one that repeats its title.
+func section(h Hit) string {
+	path := ingest.Path(h.Title, h.Headings)
+	if h.Title != "" {
+		path = path[1:]
 	}
-	return fmt.Sprintf("<source cite=\"[%d]\"%s>\n%s\n</source>", number, title, escapeText.Replace(text))
+	return strings.Join(path, " › ")
 }
 
 // latest returns the end of history that fits in room. A cut falls before a user's
@@ -165,7 +172,8 @@ func source(number int, title, text string) string {
 func latest(history []seawall.Message, room int) []seawall.Message {
 	start := len(history)
 	for i, m := range slices.Backward(history) {
-		if room -= tokens(m); room < 0 {
+		room -= tokens(m)
+		if room < 0 {
 			break
 		}
 		if m.Role == "user" || i == 0 {
@@ -183,7 +191,8 @@ func tokens(messages ...seawall.Message) int {
 			n += messageTokens + seawall.EstimateTokens(call.Name) + seawall.EstimateTokens(call.Arguments)
 		}
 		for _, part := range m.Parts {
-			if n += seawall.EstimateTokens(part.Text); part.Text == "" {
+			n += seawall.EstimateTokens(part.Text)
+			if part.Text == "" {
 				n += mediaTokens
 			}
 		}

@@ -3,32 +3,32 @@ package rag
 import (
 	"bufio"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"maps"
 	"math"
 	"os"
-	"path/filepath"
 	"slices"
 
+	"github.com/seawall-go/seawall/internal/atomicfile"
 	"github.com/seawall-go/seawall/rag/internal/ingest"
 	"github.com/seawall-go/seawall/rag/internal/terms"
 )
 
-// A saved index is, in version 1:
+// A saved index is, in version 2:
 //
 //	magic, version, model, dimensions, number of documents
-//	each document: ID, title, number of metadata entries, each key and value, number of passages
-//	  each passage: text, then its vector as float32s
+//	each document: ID, title, digest*, number of metadata entries, each key and value, number of passages
+//	  each passage: text, number of headings*, each heading*, anchor*, line*, then its vector as float32s
 //	the CRC-32 (IEEE) of all the above
 //
-// Numbers take four bytes, little-endian, and a string is its length, then its
-// bytes. Terms are not stored, so the tokenizer can improve between releases.
+// Version 1 lacks what has a star. Numbers take four bytes, little-endian, and a
+// string is its length, then its bytes. Terms are not stored, so the tokenizer can
+// improve between releases.
 const (
 	fileMagic   = "seawall rag index\n"
-	fileVersion = 1
+	fileVersion = 2
 )
 
 // Save writes the index, as it is at the call, to the file at path. The file is
@@ -38,32 +38,8 @@ const (
 func (x *Index) Save(path string) error {
 	x.saving.Lock()
 	defer x.saving.Unlock()
-	if err := replaceFile(path, x.state.Load().encode); err != nil {
+	if err := atomicfile.Replace(path, 0o600, x.state.Load().encode); err != nil {
 		return fmt.Errorf("rag: saving the index to %s: %w", path, err)
-	}
-	return nil
-}
-
-func replaceFile(path string, write func(io.Writer) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	f, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*.tmp")
-	if err != nil {
-		return err
-	}
-	if old, statErr := os.Stat(path); statErr == nil {
-		err = f.Chmod(old.Mode().Perm())
-	}
-	if err = errors.Join(err, write(f), f.Sync(), f.Close()); err == nil {
-		err = os.Rename(f.Name(), path)
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(f.Name()))
-	}
-	// Syncing the folder makes the rename durable, on systems that can.
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = dir.Sync(), dir.Close()
 	}
 	return nil
 }
@@ -86,6 +62,7 @@ func (s *snapshot) encode(file io.Writer) error {
 	for _, d := range docs {
 		text(d.ID)
 		text(d.Title)
+		text(d.Digest)
 		number(len(d.Metadata))
 		for _, key := range slices.Sorted(maps.Keys(d.Metadata)) {
 			text(key)
@@ -94,6 +71,12 @@ func (s *snapshot) encode(file io.Writer) error {
 		number(len(d.Passages))
 		for _, p := range d.Passages {
 			text(p.Text)
+			number(len(p.Headings))
+			for _, heading := range p.Headings {
+				text(heading)
+			}
+			text(p.Anchor)
+			number(p.Line)
 			_ = binary.Write(w, binary.LittleEndian, p.Vector)
 		}
 	}
@@ -140,9 +123,10 @@ func decode(f *os.File) (docs []ingest.Document, space ingest.Space, err error) 
 	if string(d.bytes(len(fileMagic))) != fileMagic && d.err == nil {
 		return nil, space, fmt.Errorf("%w: %s is not a saved index; give a file that Index.Save wrote", ErrFormat, f.Name())
 	}
-	if version := d.number(); version > fileVersion {
+	d.version = d.number()
+	if d.version > fileVersion {
 		return nil, space, fmt.Errorf("%w: %s has format version %d, and this release reads up to %d; upgrade seawall",
-			ErrFormat, f.Name(), version, fileVersion)
+			ErrFormat, f.Name(), d.version, fileVersion)
 	}
 	space = ingest.Space{Model: d.text(), Dimensions: d.count()}
 	seen := make(map[string]bool)
@@ -153,7 +137,8 @@ func decode(f *os.File) (docs []ingest.Document, space ingest.Space, err error) 
 		docs = append(docs, doc)
 	}
 	want := sum.Sum32()
-	switch got := d.number(); {
+	got := d.number()
+	switch {
 	case d.err != nil:
 		return nil, space, fmt.Errorf("rag: loading the index: %w", d.err)
 	case d.damaged || got != want || d.left != 0:
@@ -167,6 +152,7 @@ func decode(f *os.File) (docs []ingest.Document, space ingest.Space, err error) 
 // beyond what is left of the file, so damage cannot make it allocate wildly.
 type decoder struct {
 	r       io.Reader
+	version uint32
 	left    int64
 	buffer  []byte
 	damaged bool
@@ -177,12 +163,14 @@ func (d *decoder) ok() bool { return !d.damaged && d.err == nil }
 
 // bytes returns the next n bytes, valid until the next call, or none.
 func (d *decoder) bytes(n int) []byte {
-	if d.damaged = d.damaged || int64(n) > d.left; !d.ok() {
+	d.damaged = d.damaged || int64(n) > d.left
+	if !d.ok() {
 		return nil
 	}
 	d.left -= int64(n)
 	d.buffer = slices.Grow(d.buffer[:0], n)[:n]
-	if _, d.err = io.ReadFull(d.r, d.buffer); d.err != nil {
+	_, d.err = io.ReadFull(d.r, d.buffer)
+	if d.err != nil {
 		return nil
 	}
 	return d.buffer
@@ -209,6 +197,9 @@ func (d *decoder) text() string { return string(d.bytes(d.count())) }
 
 func (d *decoder) document(dimensions int) ingest.Document {
 	doc := ingest.Document{ID: d.text(), Title: d.text()}
+	if d.version >= 2 {
+		doc.Digest = d.text()
+	}
 	for n := d.count(); n > 0 && d.ok(); n-- {
 		if doc.Metadata == nil {
 			doc.Metadata = make(map[string]string)
@@ -217,15 +208,29 @@ func (d *decoder) document(dimensions int) ingest.Document {
 		doc.Metadata[key] = d.text()
 	}
 	for n := d.count(); n > 0 && d.ok(); n-- {
-		p := ingest.Passage{Text: d.text()}
-		d.damaged = d.damaged || p.Text == ""
-		if b := d.bytes(4 * dimensions); len(b) > 0 {
-			p.Vector = make([]float32, dimensions)
-			for i := range p.Vector {
-				p.Vector[i] = math.Float32frombits(binary.LittleEndian.Uint32(b[4*i:]))
-			}
-		}
-		doc.Passages = append(doc.Passages, p)
+		doc.Passages = append(doc.Passages, d.passage(dimensions))
+	}
+	if d.version < 2 {
+		doc.Digest = ingest.DigestV1(doc)
 	}
 	return doc
+}
+
+func (d *decoder) passage(dimensions int) ingest.Passage {
+	p := ingest.Passage{Text: d.text()}
+	d.damaged = d.damaged || p.Text == ""
+	if d.version >= 2 {
+		for n := d.count(); n > 0 && d.ok(); n-- {
+			p.Headings = append(p.Headings, d.text())
+		}
+		p.Anchor = d.text()
+		p.Line = d.count()
+	}
+	if b := d.bytes(4 * dimensions); len(b) > 0 {
+		p.Vector = make([]float32, dimensions)
+		for i := range p.Vector {
+			p.Vector[i] = math.Float32frombits(binary.LittleEndian.Uint32(b[4*i:]))
+		}
+	}
+	return p
 }

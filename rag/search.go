@@ -12,26 +12,28 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/rag/internal/terms"
+	"github.com/seawall-go/seawall/rag/internal/where"
 )
 
 // A tally is one passage's result while a keyword search runs.
-type tally struct{ score, evidence float32 }
+type tally struct{ score, evidence, match float32 }
 
 var tallies = sync.Pool{New: func() any { return new([]tally) }}
 
 // keywords ranks passages by BM25. Its statistics leave out deleted passages, so
 // scores do not depend on the index's history.
-func (s *snapshot) keywords(ctx context.Context, q Query) ([]Hit, error) {
+func (s *snapshot) keywords(ctx context.Context, q Query, tests where.Tests) ([]Hit, error) {
 	var total, length int
 	for _, p := range s.parts {
 		total += p.live
 		length += p.liveLength
 	}
-	question := terms.Query(q.Text)
-	weights := make([]float32, len(question))
+	question := new(terms.Analyzer).Query(q.Text)
+	matches := make([]int, len(question))
 	for i, t := range question {
-		weights[i] = float32(t.Weight(s.matches(t.Text), total))
+		matches[i] = s.matches(t.Text)
 	}
+	shares := terms.Shares(question, matches, total)
 	const base = terms.K1 * (1 - terms.B)
 	perTerm := float32(terms.K1 * terms.B * float64(total) / float64(max(length, 1)))
 
@@ -46,15 +48,18 @@ func (s *snapshot) keywords(ctx context.Context, q Query) ([]Hit, error) {
 			if ctx.Err() != nil {
 				break
 			}
+			weight := float32(t.Weight(matches[j], total))
+			share := float32(shares[j])
 			for _, at := range p.postings[t.Text] {
 				sum := &sums[at.passage]
-				sum.score += weights[j] * at.count / (at.count + base + perTerm*float32(p.passages[at.passage].length))
+				sum.score += weight * at.count / (at.count + base + perTerm*float32(p.passages[at.passage].length))
 				sum.evidence += t.Evidence
+				sum.match += share
 			}
 		}
 		for n, sum := range sums {
-			if best.wants(sum.score) && sum.evidence >= 1 && p.admits(n, q.Filter) {
-				best.add(candidate{&p.passages[n], sum.score})
+			if best.wants(sum.score) && sum.evidence >= 1 && p.admits(n, q.Filter, tests) {
+				best.add(candidate{&p.passages[n], sum.score, sum.match})
 			}
 		}
 	}
@@ -80,17 +85,18 @@ func (s *snapshot) matches(term string) int {
 	return count
 }
 
-// admits reports whether passage n is live and passes filter.
-func (p *part) admits(n int, filter map[string]string) bool {
-	if len(filter) > 0 {
-		metadata := p.passages[n].doc.Metadata
-		for key, want := range filter {
-			if got, ok := metadata[key]; !ok || got != want {
-				return false
-			}
+// admits reports whether passage n is live, and passes filter and tests.
+func (p *part) admits(n int, filter map[string]string, tests where.Tests) bool {
+	if len(filter) == 0 && len(tests) == 0 { // spares a look at the document
+		return p.has(n)
+	}
+	metadata := p.passages[n].doc.Metadata
+	for key, want := range filter {
+		if got, ok := metadata[key]; !ok || got != want {
+			return false
 		}
 	}
-	return p.has(n)
+	return p.has(n) && tests.Match(metadata)
 }
 
 // scanBlock is how many vectors a worker compares between looks at the context.
@@ -98,7 +104,7 @@ const scanBlock = 2048
 
 // nearest ranks passages by their cosine with vector, comparing every one, on as
 // many cores as there is work for.
-func (s *snapshot) nearest(ctx context.Context, q Query, vector []float32, least float64) ([]Hit, error) {
+func (s *snapshot) nearest(ctx context.Context, q Query, tests where.Tests, vector []float32, least float64) ([]Hit, error) {
 	type block struct {
 		*part
 		start int
@@ -125,7 +131,7 @@ func (s *snapshot) nearest(ctx context.Context, q Query, vector []float32, least
 				b := blocks[i]
 				admitted = admitted[:0]
 				for n := b.start; n < min(b.start+scanBlock, len(b.passages)); n++ {
-					if b.admits(n, q.Filter) {
+					if b.admits(n, q.Filter, tests) {
 						admitted = append(admitted, &b.passages[n])
 					}
 				}
@@ -151,7 +157,7 @@ func (r *ranking) compare(passages []*passage, vector []float32, least float64) 
 		for lane, cosine := range dots(vector, at(0), at(1), at(2), at(3)) {
 			n := i + lane*stride
 			if n < len(passages) && r.wants(cosine) && (least == seawall.Off || float64(cosine) >= least) {
-				r.add(candidate{passages[n], cosine})
+				r.add(candidate{passages[n], cosine, cosine})
 			}
 		}
 	}
@@ -176,7 +182,7 @@ func dots(q, a, b, c, d []float32) [4]float32 {
 
 type candidate struct {
 	*passage
-	score float32
+	score, match float32
 }
 
 // A ranking keeps the k best candidates. It collects twice that many before it
@@ -191,13 +197,15 @@ type ranking struct {
 func (r *ranking) wants(score float32) bool { return !r.full || score >= r.floor }
 
 func (r *ranking) add(c candidate) {
-	if r.list = append(r.list, c); len(r.list)/2 >= r.k {
+	r.list = append(r.list, c)
+	if len(r.list)/2 >= r.k {
 		r.trim()
-		r.full, r.floor = true, r.list[r.k-1].score
+		r.full = true
+		r.floor = r.list[r.k-1].score
 	}
 }
 
-// trim breaks ties by ID and text, so that results never depend on the order in
+// trim breaks ties by ID, line and text, so that results never depend on the order in
 // which documents were added or scanned.
 func (r *ranking) trim() {
 	slices.SortFunc(r.list, func(a, b candidate) int {
@@ -207,7 +215,7 @@ func (r *ranking) trim() {
 		if a.doc != b.doc {
 			return cmp.Compare(a.doc.ID, b.doc.ID)
 		}
-		return cmp.Compare(a.Text, b.Text)
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Text, b.Text))
 	})
 	r.list = r.list[:min(len(r.list), r.k)]
 }
@@ -220,7 +228,14 @@ func (r *ranking) hits(ctx context.Context) ([]Hit, error) {
 	r.trim()
 	var hits []Hit
 	for _, c := range r.list {
-		hits = append(hits, Hit{Document{c.doc.ID, c.doc.Title, c.Text, maps.Clone(c.doc.Metadata)}, float64(c.score)})
+		hits = append(hits, Hit{
+			Document: Document{ID: c.doc.ID, Title: c.doc.Title, Text: c.Text, Metadata: maps.Clone(c.doc.Metadata)},
+			Score:    float64(c.score),
+			Headings: slices.Clone(c.Headings),
+			Anchor:   c.Anchor,
+			Line:     c.Line,
+			Match:    min(max(float64(c.match), 0), 1),
+		})
 	}
 	return hits, nil
 }

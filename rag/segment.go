@@ -65,7 +65,7 @@ func newSegment(docs []ingest.Document, a *terms.Analyzer) *segment {
 		e := &entry{d, len(s.passages)}
 		s.docs[d.ID] = e
 		for i := range d.Passages {
-			counts, length := a.Passage(d.Title, d.Passages[i].Text)
+			counts, length := a.Passage(ingest.Path(d.Title, d.Passages[i].Headings), d.Passages[i].Text)
 			for term, count := range counts {
 				s.postings[term] = append(s.postings[term], posting{int32(len(s.passages)), float32(count)})
 			}
@@ -161,7 +161,8 @@ func (s *snapshot) next(space ingest.Space, ids []string, added *segment) *snaps
 			continue
 		}
 		parts = append(parts, p)
-		from, live := len(parts)-1, p.live
+		from := len(parts) - 1
+		live := p.live
 		for from > 0 && parts[from-1].live <= 2*live {
 			from--
 			live += parts[from].live

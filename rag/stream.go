@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/answer"
 )
 
 // maxAnswer bounds, in bytes, what one stream holds of a model's reply.
@@ -102,13 +103,15 @@ func (r *relay) found(sources []Hit) {
 
 // drop withdraws all text so far. The lock must be held.
 func (r *relay) drop() {
-	r.reset, r.shown = r.reset || r.shown, false
+	r.reset = r.reset || r.shown
+	r.shown = false
 	r.text.Reset()
 }
 
-// follow passes on the first choice's text and returns the whole reply.
+// follow passes on the first choice's text, less a leading <think> block, and returns the whole reply.
 func (r *relay) follow(ctx context.Context, chunks iter.Seq2[seawall.Chunk, error]) (*seawall.ChatResponse, error) {
 	var reply seawall.Accumulator
+	var think answer.ThinkFilter
 	size := 0
 	for c, err := range chunks {
 		if err == nil && c.Meta != nil {
@@ -123,24 +126,35 @@ func (r *relay) follow(ctx context.Context, chunks iter.Seq2[seawall.Chunk, erro
 		for _, call := range c.ToolCalls {
 			size += len(call.Arguments)
 		}
-		if size += len(c.Text) + len(c.Reasoning) + len(c.Refusal); size > maxAnswer {
+		size += len(c.Text) + len(c.Reasoning) + len(c.Refusal)
+		if size > maxAnswer {
 			return nil, fmt.Errorf("%w: the reply is over 16 MiB; set Options.Chat.MaxTokens", seawall.ErrProtocol)
 		}
 		reply.Add(c)
 		if c.Reset {
+			think = answer.ThinkFilter{}
 			r.update(r.drop)
 		}
-		if c.Index == 0 && c.Text != "" {
-			r.update(func() { r.text.WriteString(c.Text) })
+		if c.Index == 0 {
+			r.show(think.Next(c.Text))
 		}
 	}
+	r.show(think.End())
 	// A model may end its stream quietly at the deadline, with half an answer.
 	return reply.Response(), expired(ctx)
 }
 
+func (r *relay) show(text string) {
+	if text != "" {
+		r.update(func() { r.text.WriteString(text) })
+	}
+}
+
 func (r *relay) finish(a *Answer, err error) {
 	r.update(func() {
-		r.done, r.answer, r.err = true, a, err
+		r.done = true
+		r.answer = a
+		r.err = err
 		if a != nil && a.Response == nil {
 			r.drop()
 			r.text.WriteString(a.Text)
@@ -165,7 +179,8 @@ func (r *relay) take() (events []Event, done bool, err error) {
 	if r.answer != nil {
 		events = append(events, Event{Answer: r.answer})
 	}
-	r.sources, r.reset = nil, false
+	r.sources = nil
+	r.reset = false
 	r.text.Reset()
 	return events, r.done, r.err
 }

@@ -63,6 +63,13 @@ func (db *database) exec(sql string) {
 	must(db.t, err)
 }
 
+func (db *database) restore(name string) {
+	db.t.Helper()
+	dump, err := os.ReadFile("testdata/" + name)
+	must(db.t, err)
+	db.exec(string(dump))
+}
+
 // await waits until a condition in SQL holds.
 func (db *database) await(condition string) {
 	db.t.Helper()
@@ -94,12 +101,10 @@ func TestConformance(t *testing.T) {
 
 func TestSchemaVersion1(t *testing.T) {
 	db := connect(t)
-	dump, err := os.ReadFile("testdata/schema-v1.sql")
-	must(t, err)
-	db.exec(string(dump))
+	db.restore("schema-v1.sql")
 	storetest.CheckFixture(t, db.open)
 
-	db.exec("UPDATE seawall_rag_meta SET version = 2")
+	db.exec("UPDATE seawall_rag_meta SET version = 3")
 	if _, err := db.open(rag.IndexOptions{}); !errors.Is(err, rag.ErrFormat) || !strings.Contains(err.Error(), "upgrade") {
 		t.Errorf("a later schema gave %v, want ErrFormat and the remedy", err)
 	}

@@ -3,11 +3,11 @@ package ingest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"runtime/debug"
 	"slices"
-	"strings"
 
 	"golang.org/x/sync/errgroup"
 
@@ -50,32 +50,76 @@ func (o Options) Fits(s Space) error {
 	return err
 }
 
-// Embed gives every passage in docs a vector, and returns their space, which is
-// zero if no call was needed. It does not pay again for text that is in old, the
-// earlier versions of these documents. Without an embedder it does nothing.
-func (o Options) Embed(ctx context.Context, docs, old []Document) (Space, error) {
-	if o.Embedder == nil {
-		return Space{}, nil
-	}
-	known := make(map[string][]float32)
+// An embedding is the vector of one input, or why the embedder refused it.
+type embedding struct {
+	input   string
+	vector  []float32
+	refusal error
+}
+
+// A refusal is a document with a passage that the embedder would not take.
+type refusal struct {
+	id    string
+	line  int
+	cause error
+}
+
+// embedAll gives a vector to every passage in docs that has none, and returns their
+// space, which is zero if no call was needed. It does not pay again for text that
+// is in old, the earlier versions of these documents.
+func (o Options) embedAll(ctx context.Context, docs []Document, old map[string]Document) (Space, []refusal, error) {
+	known := make(map[string]*embedding)
 	for _, d := range old {
 		for _, p := range d.Passages {
-			known[d.input(p)] = p.Vector
-		}
-	}
-	var inputs []string
-	for _, d := range docs {
-		for _, p := range d.Passages {
-			input := d.input(p)
-			if _, ok := known[input]; !ok {
-				known[input] = nil
-				inputs = append(inputs, input)
+			if p.embedded() {
+				known[d.input(p)] = &embedding{vector: p.Vector}
 			}
 		}
 	}
+	var missing []*embedding
+	for _, d := range docs {
+		for _, p := range d.Passages {
+			if input := d.input(p); !p.embedded() && known[input] == nil {
+				known[input] = &embedding{input: input}
+				missing = append(missing, known[input])
+			}
+		}
+	}
+	space, err := o.embedBatches(ctx, slices.Collect(slices.Chunk(missing, o.EmbedBatchSize)))
+	if err != nil {
+		return Space{}, nil, err
+	}
 
-	batches := slices.Collect(slices.Chunk(inputs, o.EmbedBatchSize))
-	vectors := make([][][]float32, len(batches))
+	var refusals []refusal
+	for i := range docs {
+		d := &docs[i]
+		whole := true
+		for j, p := range d.Passages {
+			if p.embedded() {
+				continue
+			}
+			e := known[d.input(p)]
+			d.Passages[j].Vector = e.vector
+			if e.refusal != nil && whole {
+				whole = false
+				refusals = append(refusals, refusal{d.ID, p.Line, e.refusal})
+			}
+		}
+		if !whole {
+			d.Digest += "!" // no source has this digest, so the next Add tries again
+		}
+	}
+	return space, refusals, nil
+}
+
+// input is the text that stands for p, one of d's passages.
+func (d Document) input(p Passage) string { return InContext(d.Title, p.Headings, p.Text) }
+
+func (p Passage) embedded() bool {
+	return slices.ContainsFunc(p.Vector, func(x float32) bool { return x != 0 })
+}
+
+func (o Options) embedBatches(ctx context.Context, batches [][]*embedding) (Space, error) {
 	spaces := make([]Space, len(batches))
 	g, ctx := errgroup.WithContext(ctx)
 	g.SetLimit(embedCalls)
@@ -87,38 +131,81 @@ func (o Options) Embed(ctx context.Context, docs, old []Document) (Space, error)
 					err = fmt.Errorf("%w: %v\n%s", ErrPanic, p, debug.Stack())
 				}
 			}()
-			vectors[i], spaces[i], err = o.embed(ctx, batch)
+			spaces[i], err = o.embedBatch(ctx, batch)
 			return err
 		})
 	}
 	if err := g.Wait(); err != nil {
 		return Space{}, err
 	}
-
-	var space Space
-	for i, batch := range batches {
+	var all Space
+	for _, space := range spaces {
 		var err error
-		if space, err = space.Admit(spaces[i]); err != nil {
+		all, err = all.Admit(space)
+		if err != nil {
 			return Space{}, err
 		}
-		for j, input := range batch {
-			known[input] = vectors[i][j]
-		}
 	}
-	for _, d := range docs {
-		for i, p := range d.Passages {
-			d.Passages[i].Vector = known[d.input(p)]
-		}
-	}
-	return space, nil
+	return all, nil
 }
 
-// input is the text that stands for p, one of d's passages.
-func (d Document) input(p Passage) string {
-	if strings.HasPrefix(p.Text, d.Title) {
-		return p.Text
+// embedBatch fills in batch. If the embedder refuses it but takes a plain word,
+// the fault is in some of the inputs, and bisection finds which.
+func (o Options) embedBatch(ctx context.Context, batch []*embedding) (Space, error) {
+	space, failure := o.fill(ctx, batch)
+	if failure == nil || !mayBeRefusal(failure) {
+		return space, failure
 	}
-	return d.Title + "\n" + p.Text
+	_, space, err := o.embed(ctx, []string{"test"})
+	if err != nil {
+		return Space{}, failure
+	}
+	return space, o.bisect(ctx, batch, failure, space)
+}
+
+// bisect embeds what it can of a batch that has failed as a whole.
+func (o Options) bisect(ctx context.Context, batch []*embedding, failure error, space Space) error {
+	if len(batch) == 1 {
+		batch[0].vector = make([]float32, space.Dimensions)
+		batch[0].refusal = failure
+		return nil
+	}
+	for half := range slices.Chunk(batch, (len(batch)+1)/2) {
+		got, err := o.fill(ctx, half)
+		if err == nil {
+			_, err = space.Admit(got)
+		} else if mayBeRefusal(err) {
+			err = o.bisect(ctx, half, err, space)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mayBeRefusal reports whether the input could be the cause of err. An error of no
+// known kind could: embedders other than a client have their own.
+func mayBeRefusal(err error) bool {
+	others := []error{
+		context.Canceled, context.DeadlineExceeded, ErrMismatch,
+		seawall.ErrAuth, seawall.ErrQuotaExhausted, seawall.ErrRateLimited, seawall.ErrServer, seawall.ErrConnection,
+		seawall.ErrInterrupted, seawall.ErrProtocol, seawall.ErrCircuitOpen, seawall.ErrOverloaded, seawall.ErrClosed, seawall.ErrTimeout,
+	}
+	return !slices.ContainsFunc(others, func(kind error) bool { return errors.Is(err, kind) })
+}
+
+// fill embeds batch in one call.
+func (o Options) fill(ctx context.Context, batch []*embedding) (Space, error) {
+	inputs := make([]string, len(batch))
+	for i, e := range batch {
+		inputs[i] = e.input
+	}
+	vectors, space, err := o.embed(ctx, inputs)
+	for i, vector := range vectors {
+		batch[i].vector = vector
+	}
+	return space, err
 }
 
 // EmbedQuestion returns the vector to compare with those of a store in s.
@@ -151,7 +238,8 @@ func (o Options) embed(ctx context.Context, inputs []string) ([][]float32, Space
 			return nil, Space{}, fmt.Errorf("%w: expected %v, got %d dimensions; check that the model offers that size", ErrMismatch, space, len(v))
 		}
 		var ok bool
-		if vectors[i], ok = unit(v); !ok {
+		vectors[i], ok = unit(v)
+		if !ok {
 			return nil, Space{}, fmt.Errorf("rag: embedding: %w: a vector holds NaN or infinity", seawall.ErrProtocol)
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
-	"maps"
 	"strings"
 	"unicode/utf8"
 
@@ -20,17 +18,16 @@ var (
 	ErrInvalid  = errors.New("rag: invalid input")
 	ErrMismatch = errors.New("rag: vectors do not match")
 	ErrPanic    = errors.New("rag: panic")
+	ErrPartial  = errors.New("rag: partial results")
 )
 
 const (
-	maxID       = 1 << 10
-	maxTitle    = 2 << 10
-	maxMetadata = 64 << 10
-	maxQuery    = 64 << 10
+	maxID    = 1 << 10
+	maxTitle = 2 << 10
+	maxQuery = 64 << 10
 
-	// groupSize is about how many passages are embedded and stored together,
-	// and so how much paid work a failure can lose.
-	groupSize = 512
+	// MaxMetadata is the most bytes in the keys and values of a document's metadata.
+	MaxMetadata = 64 << 10
 
 	// MaxText is the longest text of a document, in bytes.
 	MaxText = 64 << 20
@@ -49,6 +46,7 @@ type Options struct {
 	EmbedBatchSize int
 	MinSimilarity  float64
 	PassageTokens  int
+	Resplit        bool
 }
 
 // Resolve checks o and fills in the defaults.
@@ -71,11 +69,16 @@ func (o Options) Resolve() (Options, error) {
 	return o, nil
 }
 
-// Source is rag.Document, field for field.
-type Source = struct {
+// A Source is a rag.Document.
+type Source struct {
 	ID, Title, Text string
 	Metadata        map[string]string
+	File            File
 }
+
+// Sources converts a []rag.Document, whose File other packages cannot reach.
+// Package rag sets it.
+var Sources func(documents any) []Source
 
 // A Document is what a store keeps. One with no passages only displaces its
 // earlier version.
@@ -83,67 +86,45 @@ type Document struct {
 	ID, Title string
 	Metadata  map[string]string
 	Passages  []Passage
+
+	// Digest identifies what the passages were made from, so that the same source
+	// need not be split again.
+	Digest string
 }
 
 // A Passage is the unit that is searched and returned.
 type Passage struct {
-	Text   string
-	Vector []float32 // of length 1, or nil
+	Text     string
+	Headings []string // outermost first; shared between passages
+	Anchor   string
+	Line     int       // from 1; 0 if it was split as in version 1
+	Vector   []float32 // of length 1, or all zeros if the embedder refused the text, or nil
 }
 
-// Groups checks all of docs, then splits them as the result is ranged over and
-// yields a few hundred passages at a time, always in whole documents. Of those
-// that share an ID only the last is kept.
-func Groups[D ~Source](o Options, docs []D) (iter.Seq[[]Document], error) {
-	last := make(map[string]int, len(docs))
-	for i, d := range docs {
-		if fault := Check(Source(d)); fault != "" {
-			return nil, fmt.Errorf("%w: document %d (ID %.60q) %s", ErrInvalid, i+1, Source(d).ID, fault)
-		}
-		last[Source(d).ID] = i
+// Path returns the title and the headings that a passage stands under, without
+// a heading that repeats the title.
+func Path(title string, headings []string) []string {
+	if title == "" || (len(headings) > 0 && headings[0] == title) {
+		return headings
 	}
-	return func(yield func([]Document) bool) {
-		var group []Document
-		size := 0
-		for i, d := range docs {
-			if last[Source(d).ID] != i {
-				continue
-			}
-			doc := o.split(Source(d))
-			group = append(group, doc)
-			if size += max(1, len(doc.Passages)); size >= groupSize || i == len(docs)-1 {
-				if !yield(group) {
-					return
-				}
-				group, size = nil, 0
-			}
-		}
-	}, nil
+	return append([]string{title}, headings...)
 }
 
-func (o Options) split(s Source) Document {
-	doc := Document{ID: s.ID, Title: lineEnds.Replace(s.Title)}
-	if len(s.Metadata) > 0 {
-		doc.Metadata = maps.Clone(s.Metadata)
+// InContext returns a passage under its path, for a model that sees it alone.
+func InContext(title string, headings []string, text string) string {
+	path := strings.Join(Path(title, headings), " > ")
+	if strings.HasPrefix(text, path) {
+		return text
 	}
-	text := cmp.Or(strings.TrimSpace(lineEnds.Replace(s.Text)), strings.TrimSpace(doc.Title))
-	switch {
-	case text == "":
-	case o.PassageTokens == seawall.Off:
-		doc.Passages = []Passage{{Text: text}}
-	default:
-		for _, p := range Split(text, o.PassageTokens) {
-			doc.Passages = append(doc.Passages, Passage{Text: p})
-		}
-	}
-	return doc
+	return path + "\n" + text
 }
 
 // Check returns what is wrong with s and what to do about it, or "".
 func Check(s Source) string {
 	metadata := 0
 	for k, v := range s.Metadata {
-		if metadata += len(k) + len(v); !Storable(k) || !Storable(v) {
+		metadata += len(k) + len(v)
+		if !Storable(k) || !Storable(v) {
 			return fmt.Sprintf("has NUL or invalid UTF-8 in its metadata at %.60q; encode binary values as text", k)
 		}
 	}
@@ -154,7 +135,7 @@ func Check(s Source) string {
 		return "needs an ID of at most 1 KiB of UTF-8 without NUL"
 	case len(s.Title) > maxTitle:
 		return "has a title over 2 KiB; move it into Text"
-	case metadata > maxMetadata:
+	case metadata > MaxMetadata:
 		return "has over 64 KiB of metadata; keep only what filters and sources need"
 	case len(s.Text) > MaxText:
 		return "has over 64 MiB of text; divide it into several documents"

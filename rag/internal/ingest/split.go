@@ -1,175 +1,220 @@
 package ingest
 
 import (
-	"sort"
+	"maps"
+	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf8"
-
-	"github.com/rivo/uniseg"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/rag/internal/blocks"
 )
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", " ")
+// maxName bounds a heading in a path, and an anchor, in bytes. They are repeated
+// for every passage below them.
+const maxName = 300
 
-// Split divides text into passages of at most that many tokens. A Markdown heading
-// starts a new one. Otherwise the cut falls after a paragraph or a sentence,
-// and inside a sentence only if that alone is too long. Line ends become "\n",
-// and only the white space between passages is lost.
-func Split(text string, tokens int) []string {
-	var passages []string
-	for _, rest := range sections(lineEnds.Replace(text)) {
-		for rest = strings.TrimSpace(rest); rest != ""; {
-			n := len(rest)
-			if size := fitting(rest, tokens); size < n {
-				n = cut(rest, size)
-			}
-			passages = append(passages, strings.TrimSpace(rest[:n]))
-			rest = strings.TrimLeftFunc(rest[n:], unicode.IsSpace)
+// bare returns s without passages.
+func (s Source) bare() Document {
+	doc := Document{ID: s.ID, Title: normalize(s.Title)}
+	if len(s.Metadata) > 0 {
+		doc.Metadata = maps.Clone(s.Metadata)
+	}
+	return doc
+}
+
+// Split returns the passages of s, each of at most PassageTokens. A heading starts
+// a new one, and a block is cut only if it is too long by itself. A document with
+// no text has its title for a passage.
+func (o Options) Split(s Source) []Passage {
+	var passages []Passage
+	if o.PassageTokens != seawall.Off {
+		p := packer{limit: o.PassageTokens}
+		for _, b := range s.parse() {
+			p.add(&b)
 		}
+		p.flush()
+		passages = p.passages
+	} else if text := strings.TrimSpace(normalize(s.Text)); text != "" {
+		passages = []Passage{{Text: text, Line: s.firstLine()}}
+	}
+	if title := strings.TrimSpace(normalize(s.Title)); len(passages) == 0 && title != "" {
+		return []Passage{{Text: title, Line: 1}}
 	}
 	return passages
 }
 
-// fitting returns the length of the longest start of s that is within tokens.
-func fitting(s string, tokens int) int {
-	const bytesPerToken = 4 // the most that the estimate gives any text
-	most := bytesPerToken * min(tokens, len(s))
-	if len(s) <= most && seawall.EstimateTokens(s) <= tokens {
-		return len(s)
-	}
-	return runeStart(s, sort.Search(min(most, len(s)), func(n int) bool {
-		return seawall.EstimateTokens(s[:runeStart(s, n+1)]) > tokens
-	}))
+// A packer fills passages with blocks, in order.
+type packer struct {
+	limit    int
+	passages []Passage
+
+	// The path to the current section.
+	levels   []int
+	headings []string
+	anchor   string
+
+	// The passage that is being filled.
+	text    strings.Builder
+	tokens  int
+	line    int
+	hasBody bool // it is more than headings
+	offPath bool // it has a heading that is no longer on the path
 }
 
-// runeStart moves i back to the start of its code point.
-func runeStart(s string, i int) int {
-	for 0 < i && i < len(s) && !utf8.RuneStart(s[i]) {
-		i--
+func (p *packer) room() int { return p.limit - p.tokens }
+
+// cost returns the tokens that text, of block b, would add to the passage.
+func (p *packer) cost(b *blocks.Block, text string) int {
+	if p.text.Len() == 0 {
+		return seawall.EstimateTokens(text)
 	}
-	return i
+	return seawall.EstimateTokens(b.Separator()) + seawall.EstimateTokens(text)
 }
 
-// sections divides text before each Markdown heading that follows body text.
-func sections(text string) []string {
-	var (
-		list         []string
-		start, at    int
-		body, fenced bool
-	)
-	for line := range strings.Lines(text) {
-		if strings.HasPrefix(line, "```") || strings.HasPrefix(line, "~~~") {
-			fenced = !fenced
+func (p *packer) write(b *blocks.Block, text string, line int) {
+	p.tokens += p.cost(b, text)
+	if p.text.Len() > 0 {
+		p.text.WriteString(b.Separator())
+	} else {
+		p.line = line
+		if b.Kind != blocks.Code { // whose indentation means something
+			text = strings.TrimLeftFunc(text, unicode.IsSpace)
 		}
-		marks := len(line) - len(strings.TrimLeft(line, "#"))
-		switch heading := !fenced && 1 <= marks && marks <= 6 && strings.HasPrefix(line[marks:], " "); {
-		case heading && body:
-			list = append(list, text[start:at])
-			start, body = at, false
-		case !heading && strings.TrimSpace(line) != "":
-			body = true
-		}
-		at += len(line)
 	}
-	return append(list, text[start:])
+	p.text.WriteString(text)
+	p.hasBody = p.hasBody || b.Kind != blocks.Heading
 }
 
-// Boundaries, from worst to best.
-const (
-	noBoundary = iota
-	afterWord
-	afterClause
-	afterLine
-	afterSentence
-	afterParagraph
-)
-
-// cut returns where the first passage of s, which is longer than size, ends.
-func cut(s string, size int) int {
-	// A boundary that leaves a scrap on either side is a last resort, but an
-	// end of sentence there still beats cutting one.
-	lo, hi := size/3, len(s)-size/3
-	best, bestRank := 0, noBoundary
-	for i := 0; i < size; {
-		r, width := utf8.DecodeRuneInString(s[i:])
-		kind, end := boundary(s[:min(len(s), 2*size)], i, r, i+width)
-		rank := 2 * kind
-		if end < lo || end > hi {
-			rank = min(rank-1, 2*afterSentence-1)
-			if kind < afterSentence {
-				rank = min(rank, 1)
-			}
-		}
-		if rank > noBoundary && rank >= bestRank && end <= size {
-			best, bestRank = end, rank
-		}
-		i = end
+func (p *packer) flush() {
+	if text := strings.TrimRightFunc(p.text.String(), unicode.IsSpace); text != "" {
+		p.passages = append(p.passages, Passage{Text: text, Headings: p.headings, Anchor: p.anchor, Line: p.line})
 	}
-	if best == 0 {
-		return len(Clip(s, size))
-	}
-	return best
+	p.reset()
 }
 
-// boundary reports what ends with r, which is s[start:end], and where it does.
-func boundary(s string, start int, r rune, end int) (kind, at int) {
-	const closers = `"')]”’）】》」』`
-	switch r {
-	case '\n':
-		if strings.HasPrefix(strings.TrimLeft(s[end:], " \t"), "\n") {
-			return afterParagraph, end
-		}
-		return afterLine, end
-	case '。', '！', '？', '｡':
-		return afterSentence, len(s) - len(strings.TrimLeft(s[end:], closers+"。！？"))
-	case '.', '!', '?':
-		rest := strings.TrimLeft(s[end:], closers)
-		next, _ := utf8.DecodeRuneInString(rest)
-		if unicode.Is(unicode.Han, next) && r != '.' || unicode.IsSpace(next) && (r != '.' || !abbreviated(s[:start])) {
-			return afterSentence, len(s) - len(rest)
-		}
-	case '，', '；', '：', '、':
-		return afterClause, end
-	case ',', ';', ':':
-		if strings.HasPrefix(s[end:], " ") {
-			return afterClause, end
-		}
-	case ' ', '\t', '\u00a0', '\u3000':
-		return afterWord, end
-	}
-	return noBoundary, end
+func (p *packer) reset() {
+	p.text.Reset()
+	p.tokens = 0
+	p.hasBody = false
+	p.offPath = false
 }
 
-// abbreviated reports whether a full stop after s would not end a sentence.
-func abbreviated(s string) bool {
-	word := s[strings.LastIndexAny(s, " \n\t(")+1:]
-	switch strings.ToLower(word) {
-	case "mr", "mrs", "ms", "dr", "prof", "st", "vs", "fig", "eq", "e.g", "i.e", "u.s", "approx":
-		return true
+// makeRoom starts a new passage for more of the same section. Headings alone are
+// not worth a passage if the next has them on its path.
+func (p *packer) makeRoom() {
+	if p.hasBody || p.offPath {
+		p.flush()
 	}
-	return len(word) == 1 && 'A' <= word[0] && word[0] <= 'Z' // an initial
+	p.reset()
 }
 
-// Clip returns the longest start of s that fits in n bytes and does not end
-// inside a character as a reader sees it, such as a flag or an accented letter.
-// If even the first is too long, it ends between code points.
-func Clip(s string, n int) string {
-	if len(s) <= n {
-		return s
+func (p *packer) add(b *blocks.Block) {
+	if b.Kind == blocks.Heading {
+		p.heading(b)
+		return
 	}
-	end, state := 0, -1
-	for rest := s[:min(len(s), n+utf8.UTFMax)]; ; {
-		var char string
-		char, rest, _, state = uniseg.FirstGraphemeClusterInString(rest, state)
-		if end+len(char) > n {
-			break
+	text := b.Text()
+	if p.cost(b, text) <= p.room() {
+		p.write(b, text, b.Line)
+		return
+	}
+	// Prose is cut rather than leave a scrap before it.
+	fitsAlone := seawall.EstimateTokens(text) <= p.limit
+	if (fitsAlone && b.Kind != blocks.Prose) || p.tokens > p.limit/3 || (fitsAlone && !p.hasBody) {
+		p.makeRoom()
+	}
+	if p.cost(b, text) <= p.room() {
+		p.write(b, text, b.Line)
+		return
+	}
+	p.cut(b)
+}
+
+func (p *packer) heading(b *blocks.Block) {
+	if p.hasBody || p.cost(b, b.Body) > p.room() {
+		p.flush()
+	}
+	depth, _ := slices.BinarySearch(p.levels, b.Level)
+	name := Clip(b.Name, maxName)
+	p.offPath = p.offPath || name != b.Name || (p.text.Len() > 0 && depth < len(p.levels))
+	p.levels = p.levels[:depth]
+	p.headings = slices.Clone(p.headings[:depth]) // earlier passages share the old one
+	if name != "" {
+		p.levels = append(p.levels, b.Level)
+		p.headings = append(p.headings, name)
+	}
+	if len(p.headings) == 0 {
+		p.headings = nil
+	}
+	p.anchor = Clip(b.Anchor, maxName)
+	switch {
+	case p.cost(b, b.Body) > p.room():
+		p.offPath = true
+		p.cut(b)
+	case b.Body != "":
+		p.write(b, b.Body, b.Line)
+	}
+}
+
+// cut spreads b over several passages. Each piece of code is fenced again, and
+// each piece of a table has its header.
+func (p *packer) cut(b *blocks.Block) {
+	frame := seawall.EstimateTokens(b.Head) + seawall.EstimateTokens(b.Tail)
+	if frame > p.limit-max(p.limit/8, leastPiece) { // repeating it would leave no room
+		p.makeRoom()
+		p.cut(&blocks.Block{Body: b.Head, Line: b.Line})
+		bare := *b
+		bare.Head = ""
+		bare.Tail = ""
+		p.makeRoom()
+		p.cut(&bare)
+		return
+	}
+	for offset := 0; offset < len(b.Body); {
+		rest := b.Body[offset:]
+		room := p.room() - frame - p.cost(b, "")
+		n := pieceOf(b, rest, max(room, leastPiece))
+		cutsLine := byLines(b) && n < len(rest) && rest[n] != '\n'
+		if p.text.Len() > 0 && (room < leastPiece || cutsLine) {
+			p.makeRoom()
+			continue
 		}
-		end += len(char)
+		line := b.LineAt(offset)
+		if offset == 0 && b.Head != "" {
+			line = b.Line
+		}
+		p.write(b, b.Head+strings.TrimRightFunc(rest[:n], unicode.IsSpace)+b.Tail, line)
+
+		if byLines(b) {
+			rest = strings.TrimLeft(rest[n:], "\n")
+		} else {
+			rest = strings.TrimLeftFunc(rest[n:], unicode.IsSpace)
+		}
+		offset = len(b.Body) - len(rest)
+		if rest != "" {
+			p.flush()
+		}
 	}
-	if end == 0 {
-		end = runeStart(s, n)
+}
+
+// leastPiece is the room, in tokens, in which any one character fits.
+const leastPiece = 4
+
+func byLines(b *blocks.Block) bool { return b.Kind == blocks.Code || b.Kind == blocks.Table }
+
+// pieceOf returns the length of the next piece of rest, a part of b's body. Code
+// and tables are cut between lines unless one line is too long.
+func pieceOf(b *blocks.Block, rest string, tokens int) int {
+	count := estimator(seawall.EstimateTokens)
+	if byLines(b) {
+		size := count.fitting(rest, tokens)
+		if size == len(rest) {
+			return size
+		}
+		if end := strings.LastIndexByte(rest[:size+1], '\n'); end > 0 {
+			return end
+		}
 	}
-	return s[:end]
+	return count.firstPiece(rest, tokens)
 }

@@ -17,6 +17,7 @@ type Embedder struct {
 	Dimensions int                         // default 255, which no loop's stride divides
 	Model      string                      // the name in its replies
 	Fault      func(context.Context) error // runs before each call; set it while none is running
+	Refuse     string                      // if set, a call fails when one of its texts has this
 	Inputs     atomic.Int64                // texts embedded so far
 }
 
@@ -26,6 +27,9 @@ func (e *Embedder) Embed(ctx context.Context, req seawall.EmbedRequest) (*seawal
 		if err := e.Fault(ctx); err != nil {
 			return nil, err
 		}
+	}
+	if e.Refuse != "" && strings.Contains(strings.Join(req.Input, " "), e.Refuse) {
+		return nil, seawall.ErrContextLength
 	}
 	e.Inputs.Add(int64(len(req.Input)))
 	resp := &seawall.EmbedResponse{Model: e.Model}

@@ -34,8 +34,10 @@ func Run(t *testing.T, fresh func(*testing.T) Opener) {
 		"ended context": endedContext, "concurrent use": concurrentUse,
 		"vectors": vectors, "selective filter": selectiveFilter, "embedding is paid once": paidOnce,
 		"embedding is late": lateEmbedding, "failed add": failedAdd, "mismatch": mismatch,
+		"headings": headings, "both scripts": bothScripts, "match": match, "conditions": conditions, "bad conditions": badConditions,
+		"refused passage": refusedPassage, "hybrid search during updates": hybridDuringUpdates,
 	} {
-		t.Run(name, func(t *testing.T) { test(&suite{T: t, opener: fresh(t)}) })
+		t.Run(name, func(t *testing.T) { test(&suite{T: t, opener: fresh(t), fresh: fresh}) })
 	}
 }
 
@@ -43,6 +45,7 @@ type suite struct {
 	*testing.T
 	Store
 	opener Opener
+	fresh  func(*testing.T) Opener
 }
 
 type tags = map[string]string

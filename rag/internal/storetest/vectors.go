@@ -2,34 +2,17 @@ package storetest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"testing"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/rag"
 )
-
-// Fixture is what the stored fixtures hold, embedded by an [Embedder] as "model-1".
-var Fixture = []rag.Document{
-	{ID: "repairs", Title: "Repairs", Text: "Bicycle tyres mended.", Metadata: tags{"tenant": "a"}},
-	{ID: "运费", Text: "# 运费\n满九十九元免运费。\n# Abroad\nParcels travel by air.", Metadata: tags{"tenant": "b"}},
-}
-
-// CheckFixture checks a store that an earlier release filled with [Fixture].
-func CheckFixture(t *testing.T, open Opener) {
-	s, e := &suite{T: t, opener: open}, new(Embedder)
-	s.open(rag.IndexOptions{Embedder: e, EmbedModel: "model-1"})
-	s.holds("repairs", "运费")
-	s.finds(rag.Query{Text: "bike", Filter: tags{"tenant": "a"}}, "repairs") // by its vector alone
-	s.finds(text("免运费吗"), "运费")
-	s.finds(text("travelling"), "运费")
-	e.Inputs.Store(0)
-	if s.must(s.Add(s.Context(), Fixture...)); e.Inputs.Load() != 0 {
-		s.Errorf("%d stored passages were embedded again", e.Inputs.Load())
-	}
-}
 
 func vectors(s *suite) {
 	s.open(rag.IndexOptions{Embedder: new(Embedder)})
@@ -118,4 +101,65 @@ func mismatch(s *suite) {
 		s.wantError(err, rag.ErrMismatch)
 	}
 	s.holds("a")
+}
+
+func refusedPassage(s *suite) {
+	e := &Embedder{Refuse: "poison"}
+	s.open(rag.IndexOptions{Embedder: e})
+	docs := []rag.Document{doc("bad", "bicycle\n# Two\npoison")}
+	for i := range 40 {
+		docs = append(docs, doc(fmt.Sprint("good", i), fmt.Sprint("w", i)))
+	}
+	for range 2 { // the second time, nothing else has changed
+		err := s.Add(s.Context(), docs...)
+		s.wantError(err, rag.ErrPartial, seawall.ErrContextLength)
+		if text := fmt.Sprint(err); !strings.Contains(text, `"bad" (line 2)`) || strings.Contains(text, "good") {
+			s.Errorf("the error does not name just that document: %v", err)
+		}
+	}
+	s.finds(text("w39"), "good39")
+	s.finds(text("bike"), "bad")
+	e.Refuse = ""
+	s.finds(text("poison"), "bad")
+	e.Inputs.Store(0)
+	if s.must(s.Add(s.Context(), docs...)); e.Inputs.Load() != 1 {
+		s.Errorf("%d passages were embedded, want the one that had been refused", e.Inputs.Load())
+	}
+
+	// An embedder that refuses everything is not asked about each passage.
+	var calls atomic.Int64
+	e.Fault = func(context.Context) error {
+		calls.Add(1)
+		return seawall.ErrBadRequest
+	}
+	err := s.Add(s.Context(), doc("x", "# A\none\n# B\ntwo\n# C\nthree"))
+	if !errors.Is(err, seawall.ErrBadRequest) || errors.Is(err, rag.ErrPartial) || calls.Load() != 2 {
+		s.Errorf("got %v after %d calls", err, calls.Load())
+	}
+}
+
+func hybridDuringUpdates(s *suite) {
+	version := func(n int) rag.Document {
+		return rag.Document{ID: "a", Title: fmt.Sprint("v", n), Text: fmt.Sprintf("# One\nkettle w%d\n# Two\nkettle w%[1]d", n)}
+	}
+	e := new(Embedder)
+	s.open(rag.IndexOptions{Embedder: e, MinSimilarity: seawall.Off}, version(0))
+	type question struct{}
+	for n := 1; n <= 5; n++ {
+		// The document changes while the question is embedded, after the keywords were searched.
+		update := sync.OnceValue(func() error {
+			time.Sleep(30 * time.Millisecond)
+			return s.Add(s.Context(), version(n))
+		})
+		e.Fault = func(ctx context.Context) error {
+			if ctx.Value(question{}) != nil {
+				return update()
+			}
+			return nil
+		}
+		hits, err := s.Retrieve(context.WithValue(s.Context(), question{}, true), text("kettle"))
+		if s.must(err); len(hits) != 2 || hits[0].Title != hits[1].Title || hits[0].Metadata != nil {
+			s.Errorf("got %+v, want both passages of one version", hits)
+		}
+	}
 }

@@ -12,7 +12,19 @@ type Term struct {
 	// Evidence is how far a match goes to show that a passage is relevant at
 	// all. A passage whose matches add up to less than 1 is not a hit.
 	Evidence float32
+
+	role role
 }
+
+// A role is what a term is in its question.
+type role int
+
+const (
+	roleWord      role = iota
+	roleSpelling       // another way to write the words beside it, such as "wifi" for "Wi-Fi"
+	roleCharacter      // of a script without spaces
+	rolePair           // of such characters, which may or may not be a word
+)
 
 // Query returns the distinct terms of a question, in order.
 //
@@ -20,39 +32,40 @@ type Term struct {
 // shares one with any question, so nothing would ever be "no match". A word or
 // a pair is therefore evidence enough, while single characters are only when
 // more than half of the question's match.
-func Query(text string) []Term {
+func (a *Analyzer) Query(text string) []Term {
 	var (
 		list  []Term
 		chars []int // indexes in list
 		seen  = make(map[string]int)
 	)
-	add := func(term string, evidence float32) (first bool) {
+	add := func(term string, evidence float32, r role) (first bool) {
 		i, ok := seen[term]
 		if !ok {
-			i, seen[term] = len(list), len(list)
-			list = append(list, Term{Text: term})
+			i = len(list)
+			seen[term] = i
+			list = append(list, Term{Text: term, role: r})
 		}
 		list[i].Count++
 		list[i].Evidence = max(list[i].Evidence, evidence)
 		return !ok
 	}
 	word := func(stem string) {
-		add(stem, 1)
-		add(apart+stem, 1)
+		add(stem, 1, roleWord)
+		add(apart+stem, 1, roleSpelling)
 	}
-	new(Analyzer).scan(text, word, func(stem string) { add(stem, 1) }, func(s string) {
+	a.scan(text, word, func(stem string) { add(stem, 1, roleSpelling) }, func(s string) {
 		run := []rune(s)
 		filler := fillers(run)
 		for i := range run {
-			if !filler[i] && add(string(run[i]), 0) {
+			if !filler[i] && add(string(run[i]), 0, roleCharacter) {
 				chars = append(chars, len(list)-1)
 			}
 			switch {
 			case i == 0, filler[i-1] && filler[i]:
 			case filler[i-1] || filler[i]: // may be a real word, such as 目的
-				add(string(run[i-1:i+1]), 0)
+				add(string(run[i-1:i+1]), 0, rolePair)
 			default:
-				add(string(run[i-1:i+1]), 1)
+				add(string(run[i-1:i+1]), 1, rolePair)
 			}
 		}
 	})
@@ -66,8 +79,12 @@ func Query(text string) []Term {
 // Weight returns the part of t's BM25 score that is the same for every passage,
 // given that it occurs in matches of total passages.
 func (t Term) Weight(matches, total int) float64 {
-	idf := math.Log(1 + (float64(total-matches)+0.5)/(float64(matches)+0.5))
-	return float64(t.Count) * idf * (K1 + 1)
+	return float64(t.Count) * idf(matches, total) * (K1 + 1)
+}
+
+// idf is the inverse document frequency of a term.
+func idf(matches, total int) float64 {
+	return math.Log(1 + (float64(total-matches)+0.5)/(float64(matches)+0.5))
 }
 
 // fillers marks the characters of run that belong to Chinese function words.

@@ -34,16 +34,20 @@ const apart = "-"
 // An Analyzer remembers the stems it has computed, which is most of the work.
 // The zero value is ready. It is not safe for concurrent use.
 type Analyzer struct {
+	// KeepScript leaves traditional characters as they are, as version 1 of the
+	// PostgreSQL schema does.
+	KeepScript bool
+
 	stems  map[string]string
 	counts map[string]int
 }
 
-// Passage returns how often each term occurs in a passage under its title, and
-// the total. The map is valid until the next call.
+// Passage returns how often each term occurs in a passage under its path, the
+// title and headings, and the total. The map is valid until the next call.
 //
 // Words are stemmed and stop words dropped. Scripts written without spaces give
 // each character and each adjacent pair, which needs no dictionary.
-func (a *Analyzer) Passage(title, text string) (counts map[string]int, length int) {
+func (a *Analyzer) Passage(path []string, text string) (counts map[string]int, length int) {
 	if a.counts == nil {
 		a.counts = make(map[string]int)
 	}
@@ -64,17 +68,24 @@ func (a *Analyzer) Passage(title, text string) (counts map[string]int, length in
 		}
 	}
 	joined := func(stem string) { a.counts[apart+stem]++ } // its halves have counted towards the length
-	a.scan(title, add, joined, run)
+	for _, heading := range path {
+		a.scan(heading, add, joined, run)
+	}
 	a.scan(text, add, joined, run)
 	return a.counts, length
 }
 
 // scan calls word with each stem in text, joined with that of each compound, and
-// run with each stretch of a script that has no spaces.
+// run with each run of a script that has no spaces.
 func (a *Analyzer) scan(text string, word, joined, run func(string)) {
 	text = fold(text)
-	start, last := 0, gap
-	before, beforeEnd := "", 0 // the previous word
+	if !a.KeepScript {
+		text = simplify(text)
+	}
+	start := 0
+	last := gap
+	before := "" // the previous word
+	beforeEnd := 0
 	for i, r := range text + " " {
 		c := classify(r)
 		if c == last {
@@ -95,12 +106,14 @@ func (a *Analyzer) scan(text string, word, joined, run func(string)) {
 					joined(stem)
 				}
 			}
-			before, beforeEnd = text[start:i], i
+			before = text[start:i]
+			beforeEnd = i
 		case unspaced:
 			run(text[start:i])
 		case gap:
 		}
-		start, last = i, c
+		start = i
+		last = c
 	}
 }
 
@@ -108,7 +121,8 @@ func (a *Analyzer) scan(text string, word, joined, run func(string)) {
 // Wi-Fi and iPhone 15. Two numbers are a range or a date, and stay apart.
 func compound(first, between, second string) bool {
 	digit := func(b byte) bool { return '0' <= b && b <= '9' }
-	left, right := digit(first[len(first)-1]), digit(second[0])
+	left := digit(first[len(first)-1])
+	right := digit(second[0])
 	if between == " " { // folding has made a no-break space this too
 		return !left && right && !stopWords[first]
 	}
