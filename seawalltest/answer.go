@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // fillerToken has four bytes, like a typical token of English.
@@ -12,16 +14,26 @@ const fillerToken = " sea"
 
 // An answer is what the model says, within the request's max_tokens.
 type answer struct {
-	reasoning, text pieces
-	calls           []answerCall
-	tokens          int
-	reasoningTokens int
-	finish          string // in the words of chat completions
+	reasoning, text         pieces
+	calls                   []answerCall
+	tokens                  int
+	reasoningTokens         int
+	cacheRead, cacheWritten int    // of the prompt's tokens
+	finish                  string // in the words of chat completions
 }
 
 type answerCall struct {
 	id, name  string
 	arguments pieces
+}
+
+// input returns the arguments for a protocol that sends an object. Those that
+// are cut short, or are not JSON, become an empty one.
+func (tc answerCall) input() jsontext.Value {
+	if v := jsontext.Value(tc.arguments.String()); v.IsValid() {
+		return v
+	}
+	return jsontext.Value("{}")
 }
 
 // A piece is the text of one of a stream's chunks.
@@ -52,6 +64,8 @@ func compose(c *call, r Reply) answer {
 		r.Text = "You said: " + c.Prompt
 	}
 	a := composer{answer: answer{finish: "stop"}, limit: c.MaxTokens, perChunk: max(r.TokensPerChunk, 1)}
+	a.cacheRead = min(max(r.CachedTokens, 0), c.promptTokens)
+	a.cacheWritten = min(max(r.CacheWriteTokens, 0), c.promptTokens-a.cacheRead)
 	if !c.Stream {
 		a.perChunk = maxTokens
 	}

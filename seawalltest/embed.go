@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/binary"
+	"errors"
+	"fmt"
 	"hash/fnv"
 	"math"
 	"strings"
@@ -16,7 +18,35 @@ const (
 	maxDimensions     = 16384
 )
 
-func embeddings(c *call) body {
+var embedAPI = &api{vendor: openAI, parse: parseEmbed, render: embeddings}
+
+func parseEmbed(c *call) error {
+	var body struct {
+		Model          string `json:"model"`
+		Input          any    `json:"input"`
+		Dimensions     int    `json:"dimensions"`
+		EncodingFormat string `json:"encoding_format"`
+	}
+	if err := c.decode(&body); err != nil {
+		return err
+	}
+	c.Model = body.Model
+	c.base64 = body.EncodingFormat == "base64"
+	c.dimensions = cmp.Or(body.Dimensions, defaultDimensions)
+	if c.dimensions < 0 || c.dimensions > maxDimensions {
+		return fmt.Errorf("dimensions must be between 1 and %d", maxDimensions)
+	}
+	for _, item := range list(body.Input) {
+		text, ok := item.(string)
+		if !ok {
+			return errors.New("input must be a string or a list of strings")
+		}
+		c.Input = append(c.Input, text)
+	}
+	return nil
+}
+
+func embeddings(c *call, _ Reply) body {
 	data := make([]object, len(c.Input))
 	for i, text := range c.Input {
 		vector := embed(text, c.dimensions)
@@ -28,7 +58,7 @@ func embeddings(c *call) body {
 		}
 	}
 	return plain(object{
-		"object": "list", "model": cmp.Or(c.Model, defaultModel), "data": data,
+		"object": "list", "model": c.model(), "data": data,
 		"usage": object{"prompt_tokens": c.promptTokens, "total_tokens": c.promptTokens},
 	}, 0)
 }
@@ -54,7 +84,8 @@ func embed(text string, dimensions int) []float32 {
 		squares += float64(x) * float64(x)
 	}
 	if squares == 0 {
-		vector[0], squares = 1, 1
+		vector[0] = 1
+		squares = 1
 	}
 	for i := range vector {
 		vector[i] /= float32(math.Sqrt(squares))

@@ -1,6 +1,7 @@
 package seawalltest
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -118,18 +119,11 @@ func (s *Server) charge(c *call, header http.Header) (reply Reply, refused bool)
 
 	switch {
 	case q.Tokens > 0 && c.cost() > q.Tokens:
-		reply = refusal(http.StatusTooManyRequests, "rate_limit_exceeded",
+		reply = c.refusal(http.StatusTooManyRequests, rateLimited,
 			fmt.Sprintf("Request too large for %s on tokens: Limit %d, Requested %d.", c.Model, q.Tokens, c.cost()))
 		s.stats.Throttled++
 	case wait > 0:
-		reply = refusal(http.StatusTooManyRequests, "rate_limit_exceeded", "Rate limit reached for "+c.Model+".")
-		switch q.Headers {
-		case VendorHeaders, AzureHeaders:
-			reply.RetryAfter = wait
-		case AnthropicHeaders, RetryAfterOnly:
-			header.Set("Retry-After", wholeSeconds(wait))
-		case NoHeaders:
-		}
+		reply = c.throttle(q.Headers, wait, header)
 		s.stats.Throttled++
 	default:
 		for _, a := range all {
@@ -138,9 +132,26 @@ func (s *Server) charge(c *call, header http.Header) (reply Reply, refused bool)
 		s.stats.Tokens += int64(c.cost())
 	}
 	for _, a := range all {
-		a.report(q.Headers, now, header)
+		a.report(cmp.Or(q.Headers, c.vendor.quotaHeaders), now, header)
 	}
 	return reply, reply.failed()
+}
+
+// throttle returns a 429 that tells of the wait as the Quota asks.
+func (c *call) throttle(asked QuotaHeaders, wait time.Duration, header http.Header) Reply {
+	p := problem{status: http.StatusTooManyRequests, code: rateLimited, message: "Rate limit reached for " + c.Model + "."}
+	if asked != NoHeaders {
+		p.wait = wait // for a vendor that puts it in the body
+	}
+	reply := c.vendor.reply(c, p)
+	switch cmp.Or(asked, c.vendor.quotaHeaders) {
+	case VendorHeaders, AzureHeaders:
+		reply.RetryAfter = wait
+	case AnthropicHeaders, RetryAfterOnly:
+		header.Set("Retry-After", wholeSeconds(wait))
+	case NoHeaders:
+	}
+	return reply
 }
 
 // report describes the allowance in headers of the given style.

@@ -13,7 +13,9 @@ type Reply struct {
 	// The answer. A stream sends Reasoning, Text and each call's arguments a
 	// word or Chinese character at a time. Each such chunk counts as one
 	// completion token, and the request's max_tokens cuts the answer short.
-	// The Responses endpoint sends only Text.
+	// Reasoning comes with a signature where the protocol has one. Responses
+	// sends only the text to a request that has none of the fields tools,
+	// reasoning, include and store.
 	Text, Reasoning string
 	ToolCalls       []ToolCall
 
@@ -26,10 +28,16 @@ type Reply struct {
 	TokensPerChunk int
 
 	// FinishReason is by default "stop", "tool_calls" or "length", as fits.
+	// Those and "content_filter" are put in each protocol's words, and any other
+	// is sent as it is.
 	FinishReason string
 
+	// CachedTokens and CacheWriteTokens are the parts of the prompt that usage
+	// reports as read from a cache and written to it. Gemini reports no writes.
+	CachedTokens, CacheWriteTokens int
+
 	// Status, unless it is zero or 200, is sent in place of an answer, with
-	// OpenAI's kind of error body.
+	// the error body of the vendor whose API was called.
 	Status int
 
 	// RetryAfter is sent as Retry-After-Ms and, rounded up, as Retry-After.
@@ -48,7 +56,9 @@ type Reply struct {
 	Delay, ChunkDelay time.Duration
 
 	// KeepAlive, if set, sends the headers at once, and then at this interval
-	// fills every wait with SSE comments or, on a plain call, blank lines.
+	// fills every wait. Chat streams get SSE comments. Messages and Responses get
+	// their opening events at once, and then ping or keepalive events. Gemini and
+	// plain calls get blank lines.
 	KeepAlive time.Duration
 
 	// Break makes the reply go wrong.
@@ -69,6 +79,9 @@ const (
 	StallMidway                  // fall silent midway until the client leaves
 	Cut                          // drop the connection midway
 	Garble                       // send broken JSON midway, then carry on
+	EndEarly                     // end midway, as cleanly as if the reply were whole
+	FailEarly                    // send a 200, a stream's opening events, and then an error
+	FailMidway                   // send an error midway; on a plain call, the same as FailEarly
 )
 
 // A Fault spoils a share of the requests at random. Its other fields mean what
@@ -126,18 +139,3 @@ func (s *Server) drawFault(model string) (Fault, bool) {
 }
 
 func (r Reply) failed() bool { return r.Status != 0 && r.Status != http.StatusOK }
-
-// refusal is an error reply in OpenAI's shape.
-func refusal(status int, code, message string) Reply {
-	kind := "invalid_request_error"
-	if status == http.StatusTooManyRequests {
-		kind = "rate_limit_error"
-	} else if status >= http.StatusInternalServerError {
-		kind = "server_error"
-	}
-	detail := object{"message": message, "type": kind, "param": nil, "code": nil}
-	if code != "" {
-		detail["code"] = code
-	}
-	return Reply{Status: status, Body: encode(object{"error": detail})}
-}

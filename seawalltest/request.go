@@ -3,7 +3,6 @@ package seawalltest
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -28,9 +27,9 @@ type Request struct {
 	Body         []byte
 
 	Model     string
-	Messages  []Message // of a chat or Responses call
-	Prompt    string    // the last user message
-	Input     []string  // of an embeddings call
+	Messages  []Message // in the roles of chat, whatever the protocol
+	Prompt    string    // the last user message, or a rerank call's query
+	Input     []string  // the texts to embed or to rerank
 	Stream    bool
 	MaxTokens int // under any of its names
 
@@ -46,80 +45,45 @@ type Message struct{ Role, Content, ToolCallID string }
 // A call is a Request with the details that only the server needs.
 type call struct {
 	Request
-	endpoint     string
-	includeUsage bool
-	base64       bool
-	dimensions   int
+	api          *api // nil for an unknown URL
+	vendor       *vendor
+	served       []string // Options.Models
 	promptTokens int
 	malformed    error
 	recorded     *Request // guarded by Server.mu
+
+	includeUsage bool // chat
+	textOnly     bool // Responses
+	base64       bool // embeddings
+	dimensions   int  // embeddings
+	topN         int  // rerank
 }
 
-const (
-	chatPath      = "/chat/completions"
-	responsesPath = "/responses"
-	embedPath     = "/embeddings"
-	modelsPath    = "/models"
-)
+func (c *call) model() string { return cmp.Or(c.Model, defaultModel) }
 
 func readCall(r *http.Request) *call {
 	c := &call{Request: Request{Method: cmp.Or(r.Method, http.MethodGet), Path: r.URL.Path, Header: r.Header.Clone()}}
-	for _, path := range []string{chatPath, responsesPath, embedPath, modelsPath} {
-		if strings.HasSuffix(c.Path, path) && (c.Method == http.MethodGet) == (path == modelsPath) {
-			c.endpoint = path
-		}
-	}
+	c.route()
 	if r.Body != nil {
 		c.Body, c.malformed = io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBody))
 		_ = r.Body.Close() // all of it has been read
 	}
-	if c.malformed == nil && c.endpoint != "" && c.endpoint != modelsPath {
+	switch {
+	case c.malformed != nil || c.api == nil || c.api == modelsAPI:
+	case c.api == geminiAPI && c.Stream && r.URL.Query().Get("alt") != "sse":
+		c.malformed = errors.New("only server-sent events are simulated; add ?alt=sse")
+	default:
 		c.malformed = c.parse()
 	}
 	return c
 }
 
 func (c *call) parse() error {
-	var body struct {
-		Model         string `json:"model"`
-		Messages      any    `json:"messages"`
-		Input         any    `json:"input"`
-		Stream        bool   `json:"stream"`
-		StreamOptions struct {
-			IncludeUsage bool `json:"include_usage"`
-		} `json:"stream_options"`
-		MaxTokens           int    `json:"max_tokens"`
-		MaxCompletionTokens int    `json:"max_completion_tokens"`
-		MaxOutputTokens     int    `json:"max_output_tokens"`
-		Dimensions          int    `json:"dimensions"`
-		EncodingFormat      string `json:"encoding_format"`
-	}
-	if err := json.Unmarshal(c.Body, &body, jsontext.AllowInvalidUTF8(true)); err != nil {
+	if err := c.api.parse(c); err != nil {
 		return err
 	}
-	c.Model, c.Stream, c.includeUsage = body.Model, body.Stream && c.endpoint != embedPath, body.StreamOptions.IncludeUsage
-	c.MaxTokens = cmp.Or(body.MaxTokens, body.MaxCompletionTokens, body.MaxOutputTokens)
-	c.dimensions, c.base64 = cmp.Or(body.Dimensions, defaultDimensions), body.EncodingFormat == "base64"
 	if c.MaxTokens < 0 || c.MaxTokens > maxTokens {
 		return errors.New("max_tokens is out of range")
-	}
-	if c.dimensions < 0 || c.dimensions > maxDimensions {
-		return fmt.Errorf("dimensions must be between 1 and %d", maxDimensions)
-	}
-
-	switch c.endpoint {
-	case chatPath:
-		c.Messages = messages(body.Messages)
-	case responsesPath:
-		c.Messages = messages(body.Input)
-	case embedPath:
-		for _, item := range list(body.Input) {
-			text, ok := item.(string)
-			if !ok {
-				return errors.New("input must be a string or a list of strings")
-			}
-			c.Input = append(c.Input, text)
-		}
 	}
 	if len(c.Messages)+len(c.Input) == 0 {
 		return errors.New("there are no messages and no input")
@@ -130,6 +94,24 @@ func (c *call) parse() error {
 		}
 	}
 	return nil
+}
+
+func (c *call) decode(v any) error { return json.Unmarshal(c.Body, v, jsontext.AllowInvalidUTF8(true)) }
+
+// addSystem records instructions that a protocol sends apart from the messages.
+func (c *call) addSystem(text string) {
+	if text != "" && len(c.Messages) > 0 {
+		c.Messages = slices.Insert(c.Messages, 0, Message{Role: "system", Content: text})
+	}
+}
+
+// addTurn records a turn whose tool results are among its parts. As in chat,
+// each result is a message of its own.
+func (c *call) addTurn(role, text string, results []Message) {
+	c.Messages = append(c.Messages, results...)
+	if text != "" || len(results) == 0 {
+		c.Messages = append(c.Messages, Message{Role: role, Content: text})
+	}
 }
 
 // countTokens sets the size of the prompt. count may be nil.
@@ -153,24 +135,20 @@ func list(v any) []any {
 	return []any{v}
 }
 
-func messages(v any) []Message {
-	var ms []Message
-	for _, item := range list(v) {
-		fields, ok := item.(object)
-		if !ok {
-			fields = object{"role": "user", "content": item}
+// textOf joins the text of a string, or of a list of parts.
+func textOf(content any) string {
+	var texts []string
+	for _, part := range list(content) {
+		if fields, ok := part.(object); ok {
+			part = fields["text"]
 		}
-		var content strings.Builder
-		for _, part := range list(fields["content"]) {
-			if typed, ok := part.(object); ok {
-				part = typed["text"]
-			}
-			text, _ := part.(string)
-			content.WriteString(text)
-		}
-		role, _ := fields["role"].(string)
-		id, _ := fields["tool_call_id"].(string)
-		ms = append(ms, Message{Role: role, Content: content.String(), ToolCallID: id})
+		text, _ := part.(string)
+		texts = append(texts, text)
 	}
-	return ms
+	return strings.Join(texts, "")
+}
+
+func stringAt(fields object, name string) string {
+	s, _ := fields[name].(string)
+	return s
 }

@@ -1,6 +1,7 @@
 package seawalltest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -57,7 +58,7 @@ type sender struct {
 	header    http.Header // nil once sent
 	stream    bool
 	keepAlive time.Duration
-	ping      string // a stream's keep-alive
+	call      *call
 	leave     func()
 }
 
@@ -81,19 +82,29 @@ func wholeSeconds(d time.Duration) string {
 
 // send writes each of b's chunks once g has made its tokens.
 func (o *sender) send(ctx context.Context, b body, g generation, fault Break) error {
+	pending := b.opening
 	if o.keepAlive > 0 {
 		o.begin()
+		if b.opensAtOnce {
+			if err := o.put(pending); err != nil {
+				return err
+			}
+			pending = ""
+		}
 	}
-	if fault == Stall {
+	switch {
+	case fault == Stall:
 		return o.wait(ctx, nil)
-	}
-	if !o.stream && fault != 0 {
+	case (fault == FailEarly || fault == FailMidway) && !o.stream:
+		fault = 0 // the body is the error
+	case fault == FailEarly:
+		b.chunks = []chunk{{}}
+	case fault != 0 && !o.stream:
 		b = b.halved()
 	}
 
 	wait := func(done <-chan struct{}) error { return o.wait(ctx, done) }
 	midway := (len(b.chunks) + 1) / 2
-	pending := b.opening
 	for i, c := range b.chunks {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -110,10 +121,14 @@ func (o *sender) send(ctx context.Context, b body, g generation, fault Break) er
 			return err
 		}
 		pending = ""
-		if breaks {
-			if err := o.fail(ctx, fault); err != nil {
-				return err
-			}
+		if !breaks {
+			continue
+		}
+		if fault != Garble {
+			return o.breakOff(ctx, fault)
+		}
+		if err := o.garble(); err != nil {
+			return err
 		}
 	}
 	o.leave()
@@ -123,14 +138,21 @@ func (o *sender) send(ctx context.Context, b body, g generation, fault Break) er
 	return o.put(pending + b.closing)
 }
 
-// fail acts out a midway Break.
-func (o *sender) fail(ctx context.Context, b Break) error {
-	switch {
-	case b == StallMidway:
+// breakOff ends a reply midway.
+func (o *sender) breakOff(ctx context.Context, b Break) error {
+	switch b {
+	case StallMidway:
 		return o.wait(ctx, nil)
-	case b == Cut:
-		return errCut
-	case o.stream:
+	case EndEarly:
+		return nil
+	case FailEarly, FailMidway:
+		return o.put(o.call.streamError())
+	}
+	return errCut
+}
+
+func (o *sender) garble() error {
+	if o.stream {
 		return o.put("data: {\"choices\":[{\"delta\":{\"cont\n\n")
 	}
 	return o.put("\x00") // valid nowhere in JSON
@@ -156,7 +178,7 @@ func (o *sender) wait(ctx context.Context, done <-chan struct{}) error {
 	var tick <-chan time.Time
 	filler := "\n"
 	if o.stream {
-		filler = o.ping
+		filler = cmp.Or(o.call.api.ping, ": keep-alive\n\n")
 	}
 	if o.keepAlive > 0 {
 		if err := o.write(""); err != nil { // pushes out the headers

@@ -15,18 +15,19 @@ import (
 func (s *Server) serve(ctx context.Context, c *call, w wire, leave func()) error {
 	defer leave()
 	header := http.Header{}
+	c.served = s.opts.Models
 	c.countTokens(s.opts.CountTokens)
 	reply := s.choose(c, header)
 	if reply.Break == Reset {
 		return errReset
 	}
-	body := s.render(c, reply)
+	body := render(c, reply)
 	var work generation = pause{time.Now().Add(reply.Delay)}
 	if !reply.failed() && reply.Break != Stall {
 		started, refused := s.generate(c, reply, body.tokens)
 		if refused.failed() {
 			reply = refused
-			body = s.render(c, reply)
+			body = render(c, reply)
 			started = pause{}
 		}
 		work = started
@@ -35,7 +36,7 @@ func (s *Server) serve(ctx context.Context, c *call, w wire, leave func()) error
 
 	out := sender{wire: w, status: cmp.Or(reply.Status, http.StatusOK), header: header, keepAlive: reply.KeepAlive, leave: leave}
 	out.stream = c.Stream && !reply.failed()
-	out.ping = ": keep-alive\n\n"
+	out.call = c
 	out.setHeaders(reply)
 	return out.send(ctx, body, work, reply.Break)
 }
@@ -49,13 +50,13 @@ func (s *Server) generate(c *call, r Reply, tokens int) (generation, Reply) {
 		if q := s.batch.add(c, tokens); q != nil {
 			return q, Reply{}
 		}
-		return nil, refusal(http.StatusBadRequest, "context_length_exceeded",
+		return nil, c.refusal(http.StatusBadRequest, promptTooLong,
 			fmt.Sprintf("This model's maximum context length is %d tokens.", s.batch.CacheTokens))
 	}
 	if j := s.enqueue(c, r, tokens); j != nil {
 		return j, Reply{}
 	}
-	return nil, refusal(http.StatusServiceUnavailable, "", "The server is overloaded: its queue is full.")
+	return nil, c.refusal(c.vendor.overloaded.status, "", "The server is overloaded: its queue is full.")
 }
 
 // choose picks the reply to a request, adding the quota's headers to header.
@@ -63,6 +64,9 @@ func (s *Server) choose(c *call, header http.Header) Reply {
 	s.mu.Lock()
 	s.note(c)
 	header.Set("X-Request-Id", c.ID)
+	if c.vendor == anthropic {
+		header.Set("Request-Id", c.ID)
+	}
 	reply, final := s.refuse(c, header)
 	var fault Fault
 	var faulty bool
@@ -103,16 +107,25 @@ func (s *Server) note(c *call) {
 func (s *Server) refuse(c *call, header http.Header) (Reply, bool) {
 	key, models := s.opts.APIKey, s.opts.Models
 	switch {
-	case key != "" && c.Header.Get("Authorization") != "Bearer "+key && c.Header.Get("Api-Key") != key:
-		return refusal(http.StatusUnauthorized, "invalid_api_key", "Incorrect API key provided."), true
-	case c.endpoint == "":
-		return refusal(http.StatusNotFound, "unknown_url", fmt.Sprintf("Invalid URL (%s %s).", c.Method, c.Path)), true
+	case key != "" && !c.hasKey(key):
+		return c.refusal(c.vendor.keyStatus, invalidKey, "Incorrect API key provided."), true
+	case c.api == nil:
+		return c.refusal(http.StatusNotFound, "unknown_url", fmt.Sprintf("Invalid URL (%s %s).", c.Method, c.Path)), true
 	case c.malformed != nil:
-		return refusal(http.StatusBadRequest, "", "Invalid request body: "+c.malformed.Error()), true
-	case c.endpoint == modelsPath:
+		return c.refusal(http.StatusBadRequest, "", "Invalid request body: "+c.malformed.Error()), true
+	case c.api == modelsAPI:
 		return Reply{}, false
 	case len(models) > 0 && !slices.Contains(models, c.Model):
-		return refusal(http.StatusNotFound, "model_not_found", fmt.Sprintf("The model %q does not exist.", c.Model)), true
+		return c.refusal(http.StatusNotFound, "model_not_found", fmt.Sprintf("The model %q does not exist.", c.Model)), true
 	}
 	return s.charge(c, header)
+}
+
+func (c *call) hasKey(key string) bool {
+	for _, name := range []string{"Api-Key", "X-Api-Key", "X-Goog-Api-Key"} {
+		if c.Header.Get(name) == key {
+			return true
+		}
+	}
+	return c.Header.Get("Authorization") == "Bearer "+key
 }

@@ -1,10 +1,20 @@
-// Package seawalltest is a simulated OpenAI-compatible provider, for tests,
+// Package seawalltest is a simulated provider of language models, for tests,
 // examples and benchmarks. It works with any client.
 //
-// It serves /chat/completions, /responses, /embeddings and /models under any
-// path prefix. [NewServer] listens on loopback. [NewInMemory] opens no socket
-// and works inside a testing/synctest bubble, where an hour's outage takes no
-// time at all.
+// Under any path prefix it serves, plain and streamed:
+//
+//   - OpenAI's /chat/completions, /responses, /embeddings and /models;
+//   - Anthropic's /messages, also as Vertex's :rawPredict and :streamRawPredict
+//     and as Bedrock's plain /model/MODEL/invoke;
+//   - Gemini's :generateContent and :streamGenerateContent?alt=sse;
+//   - /rerank, as Cohere, Jina and vLLM have it.
+//
+// The same [Reply] and [Fault] work for all, and errors and rate-limit headers
+// are those of each vendor.
+//
+// [NewServer] listens on loopback. [NewInMemory] opens no socket and works inside
+// a testing/synctest bubble, where an hour's outage takes no time at all. [Hosted]
+// and [Batching] give the times of real models.
 //
 // A request meets, in order: the key check, the model check, the [Quota], the
 // [Fault] list, the script ([Server.Script]) or else [Options].Answer, and the
@@ -29,7 +39,8 @@ type Options struct {
 	// concurrently, for every endpoint, and must return for Close to.
 	Answer func(Request) Reply
 
-	// APIKey, if set, must come as a bearer token or in an Api-Key header.
+	// APIKey, if set, must come as a bearer token, or in an Api-Key, X-Api-Key or
+	// X-Goog-Api-Key header.
 	APIKey string
 
 	// Models are listed by /models, and any other model gets a 404. By
@@ -58,7 +69,8 @@ type Options struct {
 	CountTokens func(text string) int
 
 	// Capacity is the number of requests served at once; zero is unlimited.
-	// Twenty times as many wait in order of arrival, and the rest get a 503.
+	// Twenty times as many wait in order of arrival, and the rest get a 503,
+	// or Anthropic's 529.
 	// As at a real provider, a request takes up its whole service time even
 	// if its client has left. Errors, Reset and Stall take no slot.
 	Capacity int
