@@ -77,8 +77,21 @@ func (j *relayedJob) inspect(a *attempt, body []byte) (relayed, error) {
 	if onlyUnfamiliar(err, body) {
 		err = nil
 	}
+	if err == nil && usage.CompletionTokens == 0 && j.decodesEmpty(body) {
+		err = wire.ErrEmptyAnswer
+	}
 	a.keepIfEmpty(err, body)
 	return relayed{whole: bodyOf(body)}, err
+}
+
+// decodesEmpty reports whether a typed call would take body for an empty answer.
+func (j *relayedJob) decodesEmpty(body []byte) bool {
+	p, typed := j.api.Checker.(wire.Protocol)
+	if !typed || j.info.Operation == "embeddings" {
+		return false
+	}
+	_, err := p.Decode(body, wire.Target{})
+	return errors.Is(err, wire.ErrEmptyAnswer)
 }
 
 // keepIfEmpty keeps an empty answer as if it were an error reply. It is worth a

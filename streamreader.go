@@ -16,15 +16,19 @@ import (
 // that is not read to its end costs the connection.
 const drainTime = 100 * time.Millisecond
 
+// longestThought replaces the default read timeout while a model reasons in silence.
+const longestThought = 5 * time.Minute
+
 // A streamReader reads a streamed reply, for the typed calls and Transport alike.
 type streamReader struct {
-	attempt *attempt
-	src     *bufio.Reader
-	frames  *sse.Reader
-	stream  wire.Stream
-	deltas  []wire.Delta // what the latest next produced
-	ended   bool         // the answer is whole
-	cut     bool         // but its body broke off after that
+	attempt  *attempt
+	src      *bufio.Reader
+	frames   *sse.Reader
+	stream   wire.Stream
+	deltas   []wire.Delta // what the latest next produced
+	ended    bool         // the answer is whole
+	cut      bool         // but its body broke off after that
+	thinking bool         // the model has begun to reason, and shown nothing since
 }
 
 // newStreamReader reads a's reply from r, which is a or a recorder over it.
@@ -77,9 +81,15 @@ func (s *streamReader) next() error {
 			return s.end(nil)
 		case output:
 			return s.noteOutput()
+		case a.call.defaultGaps() && !s.thinking && wire.BeginsThinking(event.Data):
+			s.thinking = true
+			a.watchdog.allow(longestThought)
 		}
 	}
 }
+
+// defaultGaps reports whether the user has set no limit on a stream's silences.
+func (k *call) defaultGaps() bool { return k.defaultRead && k.options.Timeouts.FirstToken == 0 }
 
 func (s *streamReader) noteOutput() error {
 	a := s.attempt
@@ -92,6 +102,10 @@ func (s *streamReader) noteOutput() error {
 		for _, t := range d.ToolCalls {
 			a.outputBytes += len(t.Arguments)
 		}
+	}
+	if s.thinking {
+		s.thinking = false
+		return nil // one long thought is no drip
 	}
 	return a.checkDrip(gap)
 }

@@ -23,7 +23,8 @@ type Timeouts struct {
 	// up to 10 minutes, if the model's answers usually take longer or while requests
 	// sent after it are being answered, and its first retry gets 90s. When calls are
 	// waiting for slots, those far slower than any answer so far are cut, and so are
-	// streams that only drip. A Read that is set is exact.
+	// streams that only drip. A stream whose model has said that it is reasoning has
+	// 5 minutes for its next output. A Read that is set is exact.
 	Read time.Duration
 	// FirstToken replaces Read until a stream's first output. The default is Read.
 	FirstToken time.Duration
@@ -126,6 +127,14 @@ func (w *watchdog) awaitReplyFor(limit time.Duration) {
 	if w.phase == awaitingReply {
 		w.enterLocked(awaitingReply, limit)
 	}
+}
+
+// allow gives the present wait for output a new limit, counted from now.
+func (w *watchdog) allow(limit time.Duration) {
+	w.resume()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.enterLocked(w.phase, limit)
 }
 
 // pause stops the clock: the provider has made progress, and the reader's time is

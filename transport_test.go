@@ -165,8 +165,12 @@ func TestTransportReplaysOnlyWhatIsSafe(t *testing.T) {
 				return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody}, nil
 			})
 			r := newRelayed(t, seawalltest.Options{}, seawall.WithHTTPTransport(down))
-			if got, err := r.do(t.Context(), tc.method, tc.path, tc.body); err != nil || got.status != 503 || sent != tc.requests {
+			got, err := r.do(t.Context(), tc.method, tc.path, tc.body)
+			if err != nil || got.status != 503 || sent != tc.requests {
 				t.Errorf("status %d, %v after %d requests", got.status, err, sent)
+			}
+			if final := got.header.Get("X-Should-Retry") == "false"; final != (tc.requests > 1) {
+				t.Errorf("after %d requests the SDK is told %v", sent, got.header)
 			}
 		})
 	}

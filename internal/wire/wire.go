@@ -21,7 +21,7 @@ type Checker interface {
 	// what is wrong with one is for the provider to say.
 	Describe(u *url.URL, body []byte, e Estimator) Description
 	// Inspect looks in a whole reply for an error, and returns its usage. It
-	// accepts empty answers, and shapes that Decode would not.
+	// accepts shapes that Decode would not, and may accept an empty answer.
 	Inspect(body []byte) (Usage, error)
 	// NewStream returns a reader for the events of one streamed reply.
 	NewStream(StreamOptions) Stream
@@ -67,8 +67,7 @@ type StreamOptions struct {
 	Choices int
 	// Limit bounds the bytes that the stream may make its reader remember.
 	Limit int
-	// Relayed says that the stream is only checked: Take returns nothing, and an
-	// empty answer is no error.
+	// Relayed says that the stream is only checked: Take returns nothing.
 	Relayed bool
 }
 

@@ -97,7 +97,7 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 		s.NoteUsage(e.Data)
 		// An empty answer may still be sent again, so it has not begun.
 		output = s.output
-		err = s.stop.failure(e.Data, s.output || s.Relayed, &s.usage)
+		err = s.stop.failure(e.Data, s.output, &s.usage)
 	case "message_stop":
 		s.done = true
 		return false, true, nil

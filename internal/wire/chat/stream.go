@@ -137,7 +137,7 @@ func (s *stream) choice(c *choiceJSON, event []byte) (d wire.Delta, progress boo
 		s.finishes = true
 		// The finish of an empty answer is held back, since the usage after it may
 		// show that the request should be sent again.
-		progress = progress || s.output || s.Relayed || answer.Classify(d.FinishReason) != answer.Finished
+		progress = progress || s.output || answer.Classify(d.FinishReason) != answer.Finished
 	}
 	s.output = s.output || progress
 	return d, progress, nil

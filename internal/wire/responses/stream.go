@@ -72,6 +72,7 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 	}
 	output = strings.HasPrefix(r.Type, "response.") && r.Type != "response.output_item.added"
 	if s.Relayed {
+		s.output = s.output || r.Delta != ""
 		return output, false, nil
 	}
 	return output, false, cmp.Or(s.read(r, e.Data), s.Keep(0))
@@ -235,6 +236,9 @@ func (s *stream) finish(status string, event []byte) error {
 	r.Usage.Into(&s.Counts)
 	if err := r.failure(event); err != nil {
 		return err
+	}
+	if s.Relayed && !s.output && r.saysEmpty() && len(slices.Collect(wire.Elements(r.Output))) == 0 {
+		return wire.ErrEmptyAnswer
 	}
 	if !s.Relayed {
 		if err := s.closeAll(r.Output); err != nil {
