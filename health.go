@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -100,25 +101,58 @@ func (c *Client) check(ctx context.Context, e *endpoint) error {
 	})
 	defer cancel()
 
-	j := healthJob(modelsJob(e, ""))
-	public, _, err := fetch(ctx, c, j, func(a *attempt, body []byte) (bool, error) {
-		_, err := wire.ParseModels(body)
-		return dialect.PublicModelList(a.request.URL.Hostname(), a.reply.Header), err
-	})
-	if listed := err == nil; (listed && public) || noSuchPath(err) {
-		// There is no list, or it proves nothing about the key. An empty chat request
-		// is refused either way, but for the key first.
-		j = healthJob(endpointJob(e, e.request(e.chatURL, []byte("{}"))))
-		_, _, err = fetch(ctx, c, j, func(_ *attempt, body []byte) (wire.Usage, error) { return e.protocol.wire().Inspect(body) })
-		api, _ := errors.AsType[*APIError](err)
-		refusedAsEmpty := errors.Is(err, ErrBadRequest) && !noSuchPath(err)
-		passedTheKey := listed && api != nil && !blamesKey(err) && api.StatusCode < http.StatusBadGateway
-		if refusedAsEmpty || passedTheKey {
-			return nil
-		}
-	}
+	err := c.probe(ctx, e)
 	if e, ok := errors.AsType[*Error](err); ok && !errors.Is(err, ErrClosed) && !errors.Is(err, context.Canceled) {
 		return &Error{Meta: e.Meta, RetryAfter: e.RetryAfter, Err: fmt.Errorf("%s failed: %w", reached.stage(err), e.Err)}
+	}
+	return err
+}
+
+// modelList says what a reply to the request for models proves.
+type modelList int
+
+const (
+	noList      modelList = iota
+	publicList            // the server works
+	privateList           // and it accepts the key
+)
+
+func readModelList(a *attempt, body []byte) (modelList, error) {
+	_, err := wire.ParseModels(body)
+	switch {
+	case errors.Is(err, dialect.ErrMalformed) && json.Valid(body):
+		return noList, nil
+	case err != nil:
+		return noList, err
+	case dialect.PublicModelList(a.request.URL.Hostname(), a.reply.Header):
+		return publicList, nil
+	}
+	return privateList, nil
+}
+
+// probe asks e for its models. If that proves nothing about the key, it sends an empty
+// chat request, which is refused either way, but for the key first.
+func (c *Client) probe(ctx context.Context, e *endpoint) error {
+	list, _, err := fetch(ctx, c, healthJob(modelsJob(e, "")), readModelList)
+	if list == privateList || (err != nil && !noSuchPath(err)) {
+		return err
+	}
+	oddList := list == noList && err == nil
+
+	empty := healthJob(endpointJob(e, e.request(e.chatURL, []byte("{}"))))
+	_, _, err = fetch(ctx, c, empty, func(a *attempt, body []byte) (wire.Usage, error) {
+		if oddList {
+			// A server that gives one reply to every path is not the API.
+			reply, err := e.protocol.wire().Decode(body, a.to)
+			return reply.Usage, err
+		}
+		return e.protocol.wire().Inspect(body)
+	})
+	api, _ := errors.AsType[*APIError](err)
+	refusedAsEmpty := errors.Is(err, ErrBadRequest) && !noSuchPath(err)
+	passedTheKey := list == publicList && api != nil && !blamesKey(err) && api.StatusCode < http.StatusBadGateway
+	if refusedAsEmpty || passedTheKey {
+		return nil
 	}
 	return err
 }
