@@ -51,7 +51,8 @@ type endpoint struct {
 type settings struct {
 	endpoint
 	fallback      *endpoint
-	fallbackModel string // to ask at the same endpoint, in place of a second one
+	pool          []seawall.Endpoint // in place of the url, all behind the transport
+	fallbackModel string             // to ask at the same endpoint, in place of a second one
 
 	// untuned leaves seawall at its defaults, whatever the next group says.
 	untuned bool

@@ -66,6 +66,8 @@ func writeTable(b *strings.Builder, tables []table) {
 func (f figure) target() string {
 	_, unit, _ := strings.Cut(strings.ReplaceAll(f.format, "%%", "%"), "f")
 	switch {
+	case f.min != 0 && f.max != 0:
+		return fmt.Sprintf("%g to %g%s", f.min, f.max, unit)
 	case f.min != 0:
 		return fmt.Sprintf("≥ %g%s", f.min, unit)
 	case f.max != 0:
