@@ -31,6 +31,18 @@ func parseBaseURL(raw string) (*url.URL, error) {
 	return u, nil
 }
 
+// portOf returns u's port, or else that of its scheme.
+func portOf(u *url.URL) int {
+	if u.Port() != "" {
+		port, _ := strconv.Atoi(u.Port()) // url.Parse allows only digits
+		return port
+	}
+	if u.Scheme == "http" {
+		return 80
+	}
+	return 443
+}
+
 // checkHeader never quotes the value, which may be a key.
 func checkHeader(name, value string) error {
 	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }) {

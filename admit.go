@@ -35,8 +35,8 @@ type admission struct {
 	roomAt time.Time // when that was expected to end
 	waited bool      // it has been in a queue
 
-	atBreaker, atGate, atSlots time.Duration
-	gateReason                 string // what the time at the gate went to
+	atSpend, atBreaker, atGate, atSlots time.Duration
+	gateReason                          string // what the time at the gate went to
 }
 
 // admit waits until the call may send a request, and returns the attempt that
@@ -56,6 +56,9 @@ func (k *call) admit() (*attempt, error) {
 
 	m := admission{attempt: k.admitted, entered: time.Now(), deadline: k.deadline()}
 	err := m.wait()
+	if err != nil {
+		m.settleSpend()
+	}
 	m.reportWaits()
 	for _, t := range k.lane.targets {
 		t.reportBreaker(k)
@@ -71,11 +74,14 @@ func (k *call) admit() (*attempt, error) {
 	return nil, f
 }
 
-// wait passes the defenses in order: the breaker, the pause after a 429, a slot,
-// and the quota. It holds nothing while it waits, so when a later step finds that
-// things have changed, it starts again.
+// wait passes the defenses in order: the tenant's spend cap, the breaker, the pause
+// after a 429, a slot, and the quota. It holds only its reservation while it waits, so
+// when a later step finds that things have changed, it starts again.
 func (m *admission) wait() error {
 	if err := m.call.checkSize(); err != nil {
+		return err
+	}
+	if err := m.awaitSpend(); err != nil {
 		return err
 	}
 	defer m.stepBack()

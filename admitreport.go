@@ -16,6 +16,7 @@ const (
 	reasonQuota    = "quota"
 	reasonCooldown = "cooldown"
 	reasonBreaker  = "breaker"
+	reasonSpend    = "spend"
 )
 
 const (
@@ -118,6 +119,9 @@ func (m *admission) reportWaits() {
 	all := k.client.cfg.observers
 	if len(all) == 0 {
 		return
+	}
+	if m.atSpend > 0 {
+		notify(k.ctx, all, onWait, WaitEvent{CallInfo: k.info, Reason: reasonSpend, Duration: m.atSpend})
 	}
 	if m.atBreaker > 0 {
 		notify(k.ctx, all, onWait, WaitEvent{CallInfo: k.info, Reason: reasonBreaker, Duration: m.atBreaker})

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/ledger"
 	"github.com/seawall-go/seawall/internal/wire"
 )
 
@@ -16,6 +17,8 @@ import (
 type attempt struct {
 	call *call
 	permit
+	hold    ledger.Hold // its reservation, under a spend cap
+	settled bool        // its cost has been counted
 
 	number   int
 	ctx      context.Context
@@ -33,9 +36,10 @@ type attempt struct {
 	requestID string
 
 	// These are set by whoever reads the reply.
-	usage       Usage // as the provider reported it
-	outputs     int   // a stream's events with output
-	outputBytes int   // the text in them, where that is known
+	usage         Usage // as the provider reported it
+	responseModel string
+	outputs       int // a stream's events with output
+	outputBytes   int // the text in them, where that is known
 
 	dripped time.Duration // how far a stream has fallen behind the slowest healthy pace
 
@@ -52,6 +56,8 @@ type attempt struct {
 func (a *attempt) info() CallInfo {
 	info := a.call.info
 	info.Host = a.target.host
+	info.Port = a.target.port
+	info.ResponseModel = a.responseModel
 	info.Endpoint = a.target.endpoint.name
 	return info
 }
@@ -76,11 +82,13 @@ func (a *attempt) providerTime() time.Duration {
 // usageKnown reports whether the provider has said what all of a finished attempt used.
 func (a *attempt) usageKnown() bool { return a.failed == nil && a.usage.TotalTokens > 0 }
 
+// bytesPerToken turns the size of an answer into an estimate of its tokens.
+const bytesPerToken = 4
+
 // estimatedUsage returns the usage that the provider reported, with estimates in
 // place of what it did not. A stream that is left or cut never gets to its usage,
 // but has cost what it made so far.
 func (a *attempt) estimatedUsage() Usage {
-	const bytesPerToken = 4
 	u := a.usage
 	if a.usageKnown() {
 		return u
@@ -143,7 +151,7 @@ func (a *attempt) finish(err error) {
 
 	k := a.call
 	if all := k.client.cfg.observers; len(all) > 0 {
-		e := AttemptEvent{CallInfo: a.info(), Attempt: a.number, StatusCode: a.status(), RequestID: a.requestID, Duration: a.took}
+		e := AttemptEvent{CallInfo: a.info(), Attempt: a.number, StatusCode: a.status(), RequestID: a.requestID, Duration: a.took, Usage: a.usage}
 		if a.failed != nil {
 			e.Err = a.failed
 		}
@@ -166,6 +174,7 @@ func (a *attempt) release() {
 		a.target.breaker.report(a.call, &a.ticket, neutral)
 	}
 	a.releaseSlots()
+	a.settleSpend() // last, since it may wait for Redis
 }
 
 // releaseSlots may be called from any goroutine, and more than once.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/ledger"
 	"github.com/seawall-go/seawall/internal/pacer"
 	"github.com/seawall-go/seawall/internal/step"
 	"github.com/seawall-go/seawall/internal/wire"
@@ -98,6 +99,9 @@ type call struct {
 	tried       triedQuirks
 	contentHash atomic.Uint64 // zero until it is needed
 
+	spendPlan *ledger.Request // what each attempt reserves, under a Spend
+	bill      bill
+
 	response  *ChatResponse // for observers
 	delivered bool          // a stream has had output
 	over      bool
@@ -113,6 +117,7 @@ func (c *Client) begin(ctx context.Context, j job) (*call, error) {
 	k.options = j.options.over(CallOptionsFrom(ctx))
 	if k.info.Host == "" && !c.cfg.pooled {
 		k.info.Host = c.cfg.endpoints[0].host
+		k.info.Port = c.cfg.endpoints[0].port
 	}
 	c.counts.calls.Add(1)
 	for i := range c.cfg.observers {
@@ -138,7 +143,9 @@ func (c *Client) begin(ctx context.Context, j job) (*call, error) {
 	return k, nil
 }
 
-func (k *call) routeKey() routeKey { return routeKey{k.info.Host, k.info.Model, k.resource} }
+func (k *call) routeKey() routeKey {
+	return routeKey{k.info.Host, k.info.Port, k.info.Model, k.resource}
+}
 
 // bound derives the contexts that limit the call and its waits.
 func (k *call) bound() {
@@ -214,6 +221,7 @@ func (k *call) end(err error) error {
 	defer k.release()
 	if len(c.cfg.observers) > 0 {
 		e := CallEvent{CallInfo: k.info, Meta: k.meta(), Duration: time.Since(k.start), Response: k.response, Err: err}
+		e.Cost, e.CostEstimated = k.bill.total()
 		if k.last != nil {
 			e.CallInfo = k.last.info()
 			e.Usage = k.last.usage

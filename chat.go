@@ -188,7 +188,7 @@ func (a *attempt) readCompletion(r io.Reader) (*ChatResponse, error) {
 		return nil, err
 	}
 	resp := newChatResponse(reply, body)
-	a.usage = resp.Usage
+	a.noteAnswer(resp)
 	return resp, nil
 }
 
@@ -203,7 +203,9 @@ func (a *attempt) readUnaskedStream(body []byte) (*ChatResponse, error) {
 	a.target.quirks.Or(uint32(wire.SaysNotStreaming))
 	a.usage = Usage(s.Usage())
 	whole.Add(Chunk{ID: s.Head().ID, Model: s.Head().Model, Usage: &a.usage})
-	return whole.Response(), nil
+	resp := whole.Response()
+	a.noteAnswer(resp)
+	return resp, nil
 }
 
 // ChatFunc makes a [Chatter] of a function, for tests and custom fallbacks.

@@ -176,6 +176,7 @@ func (c *Client) embed(ctx context.Context, req *EmbedRequest, b *embedBatch, on
 		reply, err := r.Decode(body)
 		if err == nil {
 			a.usage = Usage(reply.Usage)
+			a.responseModel = reply.Model
 		}
 		return answer{reply, a.target.model}, err
 	})

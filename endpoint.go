@@ -45,6 +45,8 @@ type Endpoint struct {
 	// Quotas are those of its account, and apply beside the client's own. Their
 	// limiters' keys begin with "account:NAME:".
 	Quotas []Quota
+	// Prices are as in [WithPrices], by the request's model, and win over the client's.
+	Prices map[string]Price
 	// Account groups the endpoints that share one account at the provider: its
 	// quotas, its pauses after a 429, and the private state of its messages. With ""
 	// the endpoint is an account of its own, named like it.
@@ -101,6 +103,7 @@ type givenEndpoints struct {
 type endpoint struct {
 	name    string // empty without WithEndpoints
 	host    string
+	port    int
 	address string // the base URL without query or credentials
 	origin  string // to whom the private state of messages belongs
 
@@ -110,6 +113,7 @@ type endpoint struct {
 	header      *http.Header // a pointer, which fmt does not follow this deep
 	credentials Credentials
 	models      map[string]string
+	prices      map[string]Price
 	quirks      wire.Quirks // those that its host is known for
 
 	id           uint64 // for the balancer
@@ -214,6 +218,7 @@ func newEndpoint(given Endpoint, names settingNames) (*endpoint, error) {
 	address := base.Scheme + "://" + base.Host + strings.TrimRight(base.Path, "/")
 	return &endpoint{
 		host:        base.Host,
+		port:        portOf(base),
 		address:     address,
 		origin:      address,
 		protocol:    given.Protocol,
@@ -224,6 +229,7 @@ func newEndpoint(given Endpoint, names settingNames) (*endpoint, error) {
 		header:      new(overlay(header, given.Header)),
 		credentials: given.Credentials,
 		models:      maps.Clone(given.Models),
+		prices:      maps.Clone(given.Prices),
 		quirks:      wire.KnownQuirks(base.Hostname()),
 		weight:      cmp.Or(given.Weight, 1),
 		tier:        given.Tier,
@@ -270,6 +276,9 @@ func newPooledEndpoint(given Endpoint, taken map[string]bool, accounts map[strin
 	}
 	if err := checkHeaders(given.Header); err != nil {
 		return nil, fmt.Errorf("Endpoint.Header: %w", err)
+	}
+	if err := checkPrices("Endpoint.Prices", given.Prices); err != nil {
+		return nil, err
 	}
 	e, err := newEndpoint(given, settingNames{url: "Endpoint.BaseURL", key: "Endpoint.APIKey"})
 	if err != nil {

@@ -54,14 +54,19 @@ type CallInfo struct {
 	Request *ChatRequest
 	// Endpoint is the Name of the [Endpoint] that Host belongs to, and otherwise "".
 	Endpoint string
+	// Port is Host's, or else that of the URL's scheme. It is zero without a Host.
+	Port int
+	// ResponseModel is the model's name as the reply gives it, once there is one.
+	ResponseModel string
 }
 
 // WaitEvent reports time that a call spent before a request was sent.
 type WaitEvent struct {
 	CallInfo
 	// Reason is "queue" for a slot, "quota" for a [Quota] or the provider's
-	// rate-limit headers, "cooldown" for the pause after a 429, or "breaker" for
-	// the first seconds of an outage.
+	// rate-limit headers, "cooldown" for the pause after a 429, "breaker" for
+	// the first seconds of an outage, or "spend" for the tenant's other calls to
+	// settle what they have reserved of its cap.
 	Reason   string
 	Duration time.Duration
 	// Advice, unless empty, says that only the client's own default limit is holding
@@ -100,6 +105,8 @@ type AttemptEvent struct {
 	Duration   time.Duration
 	// Err matches context.Canceled for the loser of a hedge.
 	Err error
+	// Usage is what the provider reported for this request, if anything.
+	Usage Usage
 }
 
 // RetryEvent reports that a call will be tried again.
@@ -122,6 +129,11 @@ type CallEvent struct {
 	Response *ChatResponse
 	// Err matches context.Canceled if the caller left a stream early.
 	Err error
+	// Cost is that of all the call's attempts, at the prices of [WithPrices]; Usage is
+	// only the last one's. CostEstimated says that a part of it is an estimate, for a
+	// request that reported no usage: one that was left, cut, timed out or lost a hedge.
+	Cost          float64
+	CostEstimated bool
 }
 
 // BreakerEvent reports a change of one model's breaker.
@@ -130,6 +142,8 @@ type BreakerEvent struct {
 	From, To    BreakerState
 	// Endpoint is as in [ModelStats].
 	Endpoint string
+	// Port is as in [CallInfo].
+	Port int
 }
 
 // LimitEvent reports a change of the concurrency limit.

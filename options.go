@@ -30,6 +30,8 @@ type config struct {
 	concurrency Concurrency
 	breaker     Breaker
 	quotas      []Quota
+	prices      map[string]Price
+	spend       *Spend
 	hedge       *Hedge
 	observers   observers
 	classifier  func(*APIError, Verdict) Verdict
@@ -130,6 +132,8 @@ func (c *config) resolve() error {
 		c.concurrency.resolve(endpoints),
 		c.breaker.resolve(),
 		c.hedge.resolve(),
+		checkPrices("WithPrices", c.prices),
+		c.spend.resolve(),
 		setting("WithEmbedBatchSize", &c.embedBatch, 0),
 		setting("WithMaxReplyBytes", &c.maxReply, 64<<20),
 	)

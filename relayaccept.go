@@ -74,6 +74,7 @@ func (j *relayedJob) acceptStream(r *relay) (relayed, error) {
 func (j *relayedJob) inspect(a *attempt, body []byte) (relayed, error) {
 	usage, err := j.api.Checker.Inspect(body)
 	a.usage = Usage(usage)
+	a.noteRelayedAnswer(body)
 	if onlyUnfamiliar(err, body) {
 		err = nil
 	}
@@ -92,6 +93,20 @@ func (j *relayedJob) decodesEmpty(body []byte) bool {
 	}
 	_, err := p.Decode(body, wire.Target{})
 	return errors.Is(err, wire.ErrEmptyAnswer)
+}
+
+// noteRelayedAnswer reads from a whole reply what observers and prices need.
+func (a *attempt) noteRelayedAnswer(body []byte) {
+	k := a.call
+	if len(k.client.cfg.observers) > 0 {
+		a.responseModel = wire.String(wire.Member(body, "model"))
+		if a.responseModel == "" {
+			a.responseModel = wire.String(wire.Member(body, "modelVersion")) // Gemini's
+		}
+	}
+	if a.usage.TotalTokens == 0 && k.writes() {
+		a.outputBytes = bytesPerToken * wire.Estimator(nil).Content(body)
+	}
 }
 
 // keepIfEmpty keeps an empty answer as if it were an error reply. It is worth a

@@ -17,6 +17,7 @@ const maxRoutes = 1024
 // routeKey says which calls share a route.
 type routeKey struct {
 	host     string // empty for the typed calls of a client with endpoints
+	port     int
 	model    string // as the request names it
 	resource string // see job.resource
 }
@@ -35,6 +36,8 @@ type route struct {
 	// The times to a whole plain reply, to a stream's first output and to its end,
 	// and the mean gap between a stream's outputs.
 	plain, firstOutput, wholeStream, gaps latency.Record
+	// usualAnswerTokens is kept only if the model has a price.
+	usualAnswerTokens atomic.Int64
 
 	active atomic.Int64
 	used   time.Time // guarded by Client.mu
@@ -89,7 +92,7 @@ func (c *Client) newTargets(key routeKey) []*target {
 		if pacers[e.account] == nil {
 			pacers[e.account] = pacer.New(maxWait)
 		}
-		targets = append(targets, c.newTarget(routeKey{host: e.host, model: key.model}, e, pacers[e.account]))
+		targets = append(targets, c.newTarget(routeKey{host: e.host, port: e.port, model: key.model}, e, pacers[e.account]))
 	}
 	return targets
 }

@@ -16,11 +16,11 @@ import (
 // LogObserver returns an observer that writes to logger, or if that is nil to
 // [slog.Default]. Give it to [WithObserver], and to package fallback's options.
 //
-// Each call ends with one record that says where its time went: at Info, or at Warn
-// if it failed. Retries, refusals, fallbacks and a breaker that opens are at Warn,
-// other changes of a breaker at Info, and the rest at Debug. The records of one call
-// share a number under "call". None holds a prompt, an answer, a key or a
-// provider's error message.
+// Each call ends with one record that says where its time went and what it cost: at
+// Info, or at Warn if it failed. Retries, refusals, fallbacks, advice on a limit and a
+// breaker that opens are at Warn, other changes of a breaker at Info, and the rest at
+// Debug. The records of one call share a number under "call". None holds a prompt, an
+// answer, a key, a tenant or a provider's error message.
 func LogObserver(logger *slog.Logger) Observer {
 	l := &eventLog{logger: cmp.Or(logger, slog.Default())}
 	return Observer{
@@ -72,7 +72,14 @@ func (l *eventLog) write(ctx context.Context, level slog.Level, msg string, info
 		return
 	}
 	who := []slog.Attr{slog.Uint64("call", l.call(ctx).number), slog.String("host", info.Host), slog.String("model", info.Model)}
-	l.logger.LogAttrs(ctx, level, msg, slices.Concat(who, attrs, errorAttrs(err))...)
+	l.logger.LogAttrs(ctx, level, msg, slices.Concat(who, endpointAttrs(info.Endpoint), attrs, errorAttrs(err))...)
+}
+
+func endpointAttrs(name string) []slog.Attr {
+	if name == "" {
+		return nil
+	}
+	return []slog.Attr{slog.String("endpoint", name)}
 }
 
 func (l *eventLog) wait(ctx context.Context, e WaitEvent) {
@@ -108,9 +115,11 @@ func (l *eventLog) retry(ctx context.Context, e RetryEvent) {
 }
 
 func (l *eventLog) callDone(ctx context.Context, e CallEvent) {
-	level, msg := slog.LevelInfo, "seawall: call done"
+	level := slog.LevelInfo
+	msg := "seawall: call done"
 	if e.Err != nil && !errors.Is(e.Err, context.Canceled) {
-		level, msg = slog.LevelWarn, "seawall: call failed"
+		level = slog.LevelWarn
+		msg = "seawall: call failed"
 	}
 	if !l.logger.Enabled(ctx, level) {
 		return
@@ -129,6 +138,12 @@ func (l *eventLog) callDone(ctx context.Context, e CallEvent) {
 	if e.Usage != (Usage{}) {
 		attrs = append(attrs, slog.Int("prompt_tokens", e.Usage.PromptTokens), slog.Int("completion_tokens", e.Usage.CompletionTokens))
 	}
+	if e.Cost > 0 {
+		attrs = append(attrs, slog.Float64("cost", e.Cost))
+	}
+	if e.CostEstimated {
+		attrs = append(attrs, slog.Bool("cost_estimated", true))
+	}
 	l.write(ctx, level, msg, e.CallInfo, e.Err, attrs...)
 }
 
@@ -137,12 +152,14 @@ func (l *eventLog) breaker(ctx context.Context, e BreakerEvent) {
 	if e.To == BreakerOpen {
 		level = slog.LevelWarn
 	}
-	l.logger.LogAttrs(ctx, level, "seawall: breaker changed", slog.String("host", e.Host), slog.String("model", e.Model),
-		slog.String("from", e.From.String()), slog.String("to", e.To.String()))
+	who := []slog.Attr{slog.String("host", e.Host), slog.String("model", e.Model)}
+	change := []slog.Attr{slog.String("from", e.From.String()), slog.String("to", e.To.String())}
+	l.logger.LogAttrs(ctx, level, "seawall: breaker changed", slices.Concat(who, endpointAttrs(e.Endpoint), change)...)
 }
 
 func (l *eventLog) limit(ctx context.Context, e LimitEvent) {
-	l.logger.LogAttrs(ctx, slog.LevelDebug, "seawall: concurrency limit changed", slog.Int("from", e.From), slog.Int("to", e.To))
+	attrs := append(endpointAttrs(e.Endpoint), slog.Int("from", e.From), slog.Int("to", e.To))
+	l.logger.LogAttrs(ctx, slog.LevelDebug, "seawall: concurrency limit changed", attrs...)
 }
 
 func (l *eventLog) fallback(ctx context.Context, e FallbackEvent) {

@@ -51,6 +51,8 @@ type ModelStats struct {
 	// RequestsLeft and TokensLeft are the quota that remains by the provider's rate-limit
 	// headers, or -1 if it sends none.
 	RequestsLeft, TokensLeft int
+	// Port is as in [CallInfo].
+	Port int
 }
 
 type counters struct{ calls, failures, attempts, retries, hedges, shed atomic.Int64 }
@@ -99,7 +101,7 @@ func (s *Stats) addEndpoints(cfg *config) {
 func (t *target) stats(r *route) ModelStats {
 	room := t.pacer.Room()
 	stats := ModelStats{
-		Host: t.host, Model: r.model, Endpoint: cmp.Or(t.endpoint.name, r.resource),
+		Host: t.host, Port: t.port, Model: r.model, Endpoint: cmp.Or(t.endpoint.name, r.resource),
 		Cooldown: t.pacer.Paused(), Active: int(r.active.Load()),
 		RequestsLeft: room.Requests, TokensLeft: room.Tokens,
 	}

@@ -96,13 +96,9 @@ func (s *streamReader) noteOutput() error {
 	gap := a.watchdog.pause()
 	s.deltas = s.stream.Take()
 	a.outputs++
-	for i := range s.deltas {
-		d := &s.deltas[i]
-		a.outputBytes += len(d.Text) + len(d.Reasoning)
-		for _, t := range d.ToolCalls {
-			a.outputBytes += len(t.Arguments)
-		}
-	}
+	head := s.stream.Head()
+	a.outputBytes = head.OutputBytes
+	a.responseModel = head.Model
 	if s.thinking {
 		s.thinking = false
 		return nil // one long thought is no drip

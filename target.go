@@ -15,8 +15,10 @@ import (
 type target struct {
 	endpoint *endpoint
 	host     string
+	port     int
 	model    string // the endpoint's name for it
 	source   string // Meta.Source
+	price    *Price // nil if it has none
 
 	breaker *breaker
 	pacer   *pacer.Pacer // its account's
@@ -42,9 +44,11 @@ func (c *Client) newTarget(key routeKey, e *endpoint, p *pacer.Pacer) *target {
 	t := &target{
 		endpoint: e,
 		host:     key.host,
+		port:     key.port,
+		price:    c.cfg.priceAt(e, key.model),
 		model:    model,
 		source:   cmp.Or(e.name, key.host) + "/" + key.model,
-		breaker:  newBreaker(c.cfg, BreakerEvent{Host: key.host, Model: key.model, Endpoint: cmp.Or(e.name, key.resource)}),
+		breaker:  newBreaker(c.cfg, BreakerEvent{Host: key.host, Port: key.port, Model: key.model, Endpoint: cmp.Or(e.name, key.resource)}),
 		pacer:    p,
 		quota:    e.account.quotas.of(key.model),
 	}

@@ -145,6 +145,9 @@ func (l *Ledger) Reserve(ctx context.Context, r Request) (hold Hold, waited time
 		a := Account{r.Tenant, PeriodAt(time.Now(), r.Daily)}
 		return func(ctx context.Context, cost Money) { l.book().Charge(ctx, a, cost) }, 0, nil
 	}
+	if r.Limit == 0 {
+		return nil, 0, &CapError{Wait: time.Until(PeriodAt(time.Now(), r.Daily).End)}
+	}
 	q, room := l.enter(r)
 	defer l.leave(r.Tenant, q)
 

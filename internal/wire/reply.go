@@ -62,6 +62,8 @@ type Head struct {
 	ID, Model string
 	// UsageEvent is the event that last reported usage, or nil.
 	UsageEvent []byte
+	// OutputBytes is the size of the text, reasoning and arguments so far.
+	OutputBytes int
 }
 
 // Output collects what a stream produces. A [Stream] embeds it.
@@ -71,18 +73,21 @@ type Output struct {
 	ID, Model string
 	Counts    Usage
 
-	deltas     []Delta
-	usageEvent []byte
-	arena      []byte // the unused end of a block that events are copied into
-	kept       int    // bytes remembered until the end
-	held       int    // bytes of the deltas that wait behind the first
+	deltas      []Delta
+	usageEvent  []byte
+	arena       []byte // the unused end of a block that events are copied into
+	outputBytes int
+	kept        int // bytes remembered until the end
+	held        int // bytes of the deltas that wait behind the first
 }
 
 // Usage implements [Stream].
 func (o *Output) Usage() Usage { return o.Counts }
 
 // Head implements [Stream].
-func (o *Output) Head() Head { return Head{ID: o.ID, Model: o.Model, UsageEvent: o.usageEvent} }
+func (o *Output) Head() Head {
+	return Head{ID: o.ID, Model: o.Model, UsageEvent: o.usageEvent, OutputBytes: o.outputBytes}
+}
 
 // Take implements [Stream].
 func (o *Output) Take() []Delta {
@@ -97,6 +102,10 @@ const deltaSize = 128
 
 // Emit adds a delta, with a copy of the event that it came from, which may be nil.
 func (o *Output) Emit(d Delta, event []byte) {
+	o.outputBytes += len(d.Text) + len(d.Reasoning)
+	for i := range d.ToolCalls {
+		o.outputBytes += len(d.ToolCalls[i].Arguments)
+	}
 	if o.Relayed {
 		return
 	}
