@@ -132,7 +132,7 @@ func (m *admission) awaitSpend() error {
 	r.MaxWaiters = k.client.slots.queue.Max
 	m.hold, m.atSpend, err = s.ledger().Reserve(k.waits, r)
 	if err != nil {
-		return k.explainSpend(err)
+		return m.explainSpend(err)
 	}
 	return nil
 }
@@ -166,7 +166,8 @@ func (a *attempt) settleSpend() {
 
 // explainSpend turns a ledger's refusal into the call's failure. The tenant's name
 // stays out of it, since failures are logged.
-func (k *call) explainSpend(err error) *failure {
+func (m *admission) explainSpend(err error) *failure {
+	k := m.call
 	const reserved = "the rest of the tenant's cap is reserved for its calls in progress"
 	if spent, ok := errors.AsType[*ledger.CapError](err); ok {
 		f := &failure{kind: ErrSpendLimit, wait: spent.Wait}
@@ -179,7 +180,8 @@ func (k *call) explainSpend(err error) *failure {
 			k.spendPlan.Limit.Units(), k.client.cfg.spend.Period, spent.Wait.Round(time.Minute))
 		return f
 	}
-	if _, late := errors.AsType[*waitq.LateError](err); late || errors.Is(k.waits.Err(), context.DeadlineExceeded) {
+	_, late := errors.AsType[*waitq.LateError](err)
+	if late || (m.atSpend > 0 && errors.Is(k.waits.Err(), context.DeadlineExceeded)) {
 		return &failure{kind: ErrOverloaded, also: errDeadline, retry: true, advice: reserved + "; lower MaxTokens, or raise the cap or the deadline"}
 	}
 	switch {
