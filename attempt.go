@@ -57,6 +57,9 @@ func (a *attempt) info() CallInfo {
 	info := a.call.info
 	info.Host = a.target.host
 	info.Port = a.target.port
+	if !a.call.relayed {
+		info.API = apiName(a.target.endpoint.protocol.wire())
+	}
 	info.ResponseModel = a.responseModel
 	info.Endpoint = a.target.endpoint.name
 	return info
@@ -152,6 +155,7 @@ func (a *attempt) finish(err error) {
 	k := a.call
 	if all := k.client.cfg.observers; len(all) > 0 {
 		e := AttemptEvent{CallInfo: a.info(), Attempt: a.number, StatusCode: a.status(), RequestID: a.requestID, Duration: a.took, Usage: a.usage}
+		e.RequestsLeft, e.TokensLeft = a.target.quotaLeft(k.route)
 		if a.failed != nil {
 			e.Err = a.failed
 		}

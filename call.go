@@ -119,6 +119,9 @@ func (c *Client) begin(ctx context.Context, j job) (*call, error) {
 		k.info.Host = c.cfg.endpoints[0].host
 		k.info.Port = c.cfg.endpoints[0].port
 	}
+	if !j.relayed {
+		k.info.API = apiName(c.cfg.endpoints[0].protocol.wire())
+	}
 	c.counts.calls.Add(1)
 	for i := range c.cfg.observers {
 		if start := c.cfg.observers[i].CallStart; start != nil {

@@ -56,6 +56,9 @@ type CallInfo struct {
 	Endpoint string
 	// Port is Host's, or else that of the URL's scheme. It is zero without a Host.
 	Port int
+	// API is whose form the request has: "anthropic", "gemini", or else "openai". With
+	// [WithEndpoints] it is the first endpoint's until a request is sent.
+	API string
 	// ResponseModel is the model's name as the reply gives it, once there is one.
 	ResponseModel string
 }
@@ -107,6 +110,8 @@ type AttemptEvent struct {
 	Err error
 	// Usage is what the provider reported for this request, if anything.
 	Usage Usage
+	// RequestsLeft and TokensLeft are as in [ModelStats], after this request.
+	RequestsLeft, TokensLeft int
 }
 
 // RetryEvent reports that a call will be tried again.

@@ -7,6 +7,7 @@ import (
 	"github.com/seawall-go/seawall/internal/wire"
 	"github.com/seawall-go/seawall/internal/wire/anthropic"
 	"github.com/seawall-go/seawall/internal/wire/chat"
+	"github.com/seawall-go/seawall/internal/wire/gemini"
 	"github.com/seawall-go/seawall/internal/wire/responses"
 )
 
@@ -53,6 +54,17 @@ func (p Protocol) check() error {
 }
 
 func (p Protocol) wire() wire.Protocol { return protocols[p].Protocol }
+
+// apiName returns CallInfo.API for a protocol, which may be nil.
+func apiName(protocol wire.Checker) string {
+	switch protocol.(type) {
+	case anthropic.Protocol:
+		return "anthropic"
+	case gemini.Checker:
+		return "gemini"
+	}
+	return "openai"
+}
 
 // WithProtocol sets the API that chat requests are sent in. The default is
 // [OpenAIChat]. With [WithEndpoints], set each Endpoint's Protocol in its place.

@@ -31,7 +31,7 @@ func (c *Client) newRelayedJob(r *http.Request) (*relayedJob, error) {
 	if r.Header == nil {
 		j.request.Header = http.Header{}
 	}
-	j.info = CallInfo{Operation: j.api.Operation, Host: r.URL.Host, Port: portOf(r.URL)}
+	j.info = CallInfo{Operation: j.api.Operation, Host: r.URL.Host, Port: portOf(r.URL), API: apiName(j.api.Checker)}
 	j.resource = j.api.Resource
 	j.relayed = true
 	j.once = !j.generates() && !idempotent(r)

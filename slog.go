@@ -43,6 +43,7 @@ type callLog struct {
 
 	mu    sync.Mutex // a hedge reports from its own goroutine
 	spent []slog.Attr
+	left  []slog.Attr // of the quota, after the latest attempt
 }
 
 func (l *eventLog) callStart(ctx context.Context, _ CallInfo) context.Context {
@@ -104,9 +105,25 @@ func (l *eventLog) firstToken(ctx context.Context, e FirstTokenEvent) {
 }
 
 func (l *eventLog) attemptDone(ctx context.Context, e AttemptEvent) {
-	l.call(ctx).spend("provider", e.Duration)
-	l.write(ctx, slog.LevelDebug, "seawall: attempt done", e.CallInfo, e.Err, slog.Int("attempt", e.Attempt),
-		slog.Int("status", e.StatusCode), slog.String("request_id", e.RequestID), slog.Duration("duration", e.Duration))
+	var left []slog.Attr
+	if e.RequestsLeft >= 0 {
+		left = append(left, slog.Int("requests_left", e.RequestsLeft))
+	}
+	if e.TokensLeft >= 0 {
+		left = append(left, slog.Int("tokens_left", e.TokensLeft))
+	}
+	c := l.call(ctx)
+	c.spend("provider", e.Duration)
+	if !errors.Is(e.Err, context.Canceled) { // the loser of a hedge may have gone elsewhere
+		c.mu.Lock()
+		c.left = left
+		c.mu.Unlock()
+	}
+	attrs := []slog.Attr{
+		slog.Int("attempt", e.Attempt), slog.Int("status", e.StatusCode),
+		slog.String("request_id", e.RequestID), slog.Duration("duration", e.Duration),
+	}
+	l.write(ctx, slog.LevelDebug, "seawall: attempt done", e.CallInfo, e.Err, append(attrs, left...)...)
 }
 
 func (l *eventLog) retry(ctx context.Context, e RetryEvent) {
@@ -130,7 +147,7 @@ func (l *eventLog) callDone(ctx context.Context, e CallEvent) {
 	}
 	c := l.call(ctx)
 	c.mu.Lock()
-	attrs = append(attrs, c.spent...)
+	attrs = slices.Concat(attrs, c.spent, c.left)
 	c.mu.Unlock()
 	if e.Meta.RequestID != "" {
 		attrs = append(attrs, slog.String("request_id", e.Meta.RequestID))

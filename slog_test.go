@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/limiter"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -121,6 +122,25 @@ func TestLogSaysWhyACallWasRefused(t *testing.T) {
 		book.want(t, "level=INFO", `call done"`, "error=canceled")
 		book.want(t, "level=DEBUG", `limit changed"`, "to=40")
 		book.want(t, "level=DEBUG", `hedging"`, "after=1s")
+	})
+}
+
+func TestLogNamesTheEndpointItsQuotaAndTheCost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var book logbook
+		told := seawall.Endpoint{Tier: 1, Quotas: []seawall.Quota{{Requests: limiter.PerMinute(10), Tokens: limiter.PerMinute(1000)}}}
+		p := newPool(t, []member{{}, {told, costs60}}, priced, seawall.WithObserver(book.observer(slog.LevelDebug)))
+		p.servers[0].Script(seawalltest.Reply{Status: 500})
+		_, _ = p.Chat(as(t, "SECRET"), ask(tenTokens))
+		book.want(t, `retrying"`, "endpoint=a")
+		book.want(t, `call done"`, "endpoint=b", "requests_left=9", "tokens_left=985", "cost=60")
+		for range p.ChatStream(t.Context(), ask(tenTokens)) {
+			break
+		}
+		book.want(t, `call done"`, "cost_estimated=true")
+		if strings.Contains(book.String(), "SECRET") {
+			t.Errorf("the log names the tenant:\n%s", &book)
+		}
 	})
 }
 

@@ -3,8 +3,11 @@ package seawall
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"sync/atomic"
 	"time"
+
+	"github.com/seawall-go/seawall/limiter"
 )
 
 // Stats is a client's present state, and its counts since it was made.
@@ -48,8 +51,8 @@ type ModelStats struct {
 	// model gets only probes there, since the key, the account or the model was refused.
 	Endpoint string
 	SetAside bool
-	// RequestsLeft and TokensLeft are the quota that remains by the provider's rate-limit
-	// headers, or -1 if it sends none.
+	// RequestsLeft and TokensLeft are the quota that remains: the least by the provider's
+	// rate-limit headers and by each [Quota] without a Factory. They are -1 if none says.
 	RequestsLeft, TokensLeft int
 	// Port is as in [CallInfo].
 	Port int
@@ -99,15 +102,45 @@ func (s *Stats) addEndpoints(cfg *config) {
 }
 
 func (t *target) stats(r *route) ModelStats {
-	room := t.pacer.Room()
 	stats := ModelStats{
 		Host: t.host, Port: t.port, Model: r.model, Endpoint: cmp.Or(t.endpoint.name, r.resource),
 		Cooldown: t.pacer.Paused(), Active: int(r.active.Load()),
-		RequestsLeft: room.Requests, TokensLeft: room.Tokens,
 	}
+	stats.RequestsLeft, stats.TokensLeft = t.quotaLeft(r)
 	stats.Breaker, stats.OpenFor = t.breaker.status()
 	for _, aside := range t.asides() {
 		stats.SetAside = stats.SetAside || aside.active.Load()
 	}
 	return stats
+}
+
+// quotaLeft returns ModelStats.RequestsLeft and TokensLeft.
+func (t *target) quotaLeft(r *route) (requests, tokens int) {
+	room := t.pacer.Room()
+	for _, q := range [...]*quota{r.quota, t.quota} {
+		if q == nil {
+			continue
+		}
+		for i := range q.meters {
+			if m := &q.meters[i]; m.tokens {
+				room.Tokens = m.lower(room.Tokens)
+			} else {
+				room.Requests = m.lower(room.Requests)
+			}
+		}
+	}
+	return room.Requests, room.Tokens
+}
+
+// lower returns the room that m has, if it knows that and it is less than left,
+// which is -1 for unknown. A limiter in Redis cannot tell without a round trip.
+func (m *meter) lower(left int) int {
+	f, ok := m.Settler.(limiter.Forecaster)
+	if !ok || m.remote || m.paces {
+		return left
+	}
+	if left < 0 || left > m.rate.N {
+		left = m.rate.N
+	}
+	return sort.Search(left, func(n int) bool { return f.MinWait(m.key, n+1) > 0 })
 }

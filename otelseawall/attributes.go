@@ -2,18 +2,18 @@ package otelseawall
 
 import (
 	"cmp"
-	"net/url"
-	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/otel/attribute"
-	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 
 	"github.com/seawall-go/seawall"
 )
 
 const (
 	attemptKey   = attribute.Key("seawall.attempt")
+	costKey      = attribute.Key("seawall.cost")
+	estimatedKey = attribute.Key("seawall.cost.estimated")
+	endpointKey  = attribute.Key("seawall.endpoint")
 	durationKey  = attribute.Key("seawall.duration")
 	requestIDKey = attribute.Key("seawall.request_id")
 	stateKey     = attribute.Key("seawall.breaker.state")
@@ -42,49 +42,35 @@ func appendCount(attrs []attribute.KeyValue, key attribute.Key, n int) []attribu
 	return append(attrs, key.Int(n))
 }
 
-func operation(c seawall.CallInfo) attribute.KeyValue {
-	if c.Operation == "responses" {
-		return semconv.GenAIOperationNameChat
-	}
-	return semconv.GenAIOperationNameKey.String(c.Operation)
-}
-
 func errorType(err error) []attribute.KeyValue {
-	return appendText(nil, semconv.ErrorTypeKey, seawall.ErrorKind(err))
-}
-
-func targetAttrs(host, model string) []attribute.KeyValue {
-	u := url.URL{Host: host}
-	port, _ := strconv.Atoi(u.Port()) // zero if there is none
-	attrs := appendText(nil, semconv.ServerAddressKey, u.Hostname())
-	return appendText(appendCount(attrs, semconv.ServerPortKey, port), semconv.GenAIRequestModelKey, model)
+	return appendText(nil, errorTypeKey, seawall.ErrorKind(err))
 }
 
 func requestAttrs(c seawall.CallInfo) (attrs []attribute.KeyValue) {
 	if c.Stream {
-		attrs = append(attrs, semconv.GenAIRequestStream(true))
+		attrs = append(attrs, streamKey.Bool(true))
 	}
 	r := c.Request
 	if r == nil {
 		return attrs
 	}
-	attrs = appendCount(attrs, semconv.GenAIRequestMaxTokensKey, cmp.Or(r.MaxCompletionTokens, r.MaxTokens))
+	attrs = appendCount(attrs, maxTokensKey, cmp.Or(r.MaxCompletionTokens, r.MaxTokens))
 	if r.N > 1 {
-		attrs = append(attrs, semconv.GenAIRequestChoiceCount(r.N))
+		attrs = append(attrs, choiceCountKey.Int(r.N))
 	}
 	for key, value := range map[attribute.Key]*float64{
-		semconv.GenAIRequestTemperatureKey: r.Temperature, semconv.GenAIRequestTopPKey: r.TopP,
-		semconv.GenAIRequestPresencePenaltyKey: r.PresencePenalty, semconv.GenAIRequestFrequencyPenaltyKey: r.FrequencyPenalty,
+		temperatureKey: r.Temperature, topPKey: r.TopP,
+		presencePenaltyKey: r.PresencePenalty, frequencyPenaltyKey: r.FrequencyPenalty,
 	} {
 		if value != nil {
 			attrs = append(attrs, key.Float64(*value))
 		}
 	}
 	if r.Seed != nil {
-		attrs = append(attrs, semconv.GenAIRequestSeedKey.Int64(*r.Seed))
+		attrs = append(attrs, seedKey.Int64(*r.Seed))
 	}
 	if r.ResponseFormat != nil {
-		attrs = append(attrs, semconv.GenAIOutputTypeJSON)
+		attrs = append(attrs, outputTypeKey.String("json"))
 	}
 	return attrs
 }
@@ -92,10 +78,15 @@ func requestAttrs(c seawall.CallInfo) (attrs []attribute.KeyValue) {
 func resultAttrs(e seawall.CallEvent) []attribute.KeyValue {
 	attrs := append(errorType(e.Err), attribute.Int("seawall.attempts", e.Meta.Attempts))
 	attrs = appendText(attrs, requestIDKey, e.Meta.RequestID)
-	attrs = appendCount(attrs, semconv.GenAIUsageInputTokensKey, e.Usage.PromptTokens)
-	attrs = appendCount(attrs, semconv.GenAIUsageOutputTokensKey, e.Usage.CompletionTokens)
-	attrs = appendCount(attrs, semconv.GenAIUsageCacheReadInputTokensKey, e.Usage.CachedTokens)
-	attrs = appendCount(attrs, semconv.GenAIUsageReasoningOutputTokensKey, e.Usage.ReasoningTokens)
+	attrs = appendCount(attrs, inputUsageKey, e.Usage.PromptTokens)
+	attrs = appendCount(attrs, outputUsageKey, e.Usage.CompletionTokens)
+	attrs = appendCount(attrs, cacheReadUsageKey, e.Usage.CachedTokens)
+	attrs = appendCount(attrs, reasoningUsageKey, e.Usage.ReasoningTokens)
+	attrs = appendCount(attrs, cacheWriteUsageKey, e.Usage.CacheWriteTokens)
+	attrs = appendText(attrs, responseModelKey, e.ResponseModel)
+	if e.Cost > 0 {
+		attrs = append(attrs, costKey.Float64(e.Cost), estimatedKey.Bool(e.CostEstimated))
+	}
 	r := e.Response
 	if r == nil {
 		return attrs
@@ -104,7 +95,6 @@ func resultAttrs(e seawall.CallEvent) []attribute.KeyValue {
 	for i, c := range r.Choices {
 		reasons[i] = clip(c.FinishReason, maxName)
 	}
-	attrs = appendText(attrs, semconv.GenAIResponseIDKey, r.ID)
-	attrs = appendText(attrs, semconv.GenAIResponseModelKey, r.Model)
-	return append(attrs, semconv.GenAIResponseFinishReasons(reasons...))
+	attrs = appendText(attrs, responseIDKey, r.ID)
+	return append(attrs, finishReasonsKey.StringSlice(reasons))
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 
 	"go.opentelemetry.io/otel/attribute"
-	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 
 	"github.com/seawall-go/seawall"
 )
@@ -26,7 +25,7 @@ func inputMessages(in []seawall.Message) attribute.KeyValue {
 	for i, m := range in {
 		out[i] = message{Role: m.Role, Parts: parts(m)}
 	}
-	return asJSON(semconv.GenAIInputMessagesKey, out)
+	return asJSON(inputMessagesKey, out)
 }
 
 func outputMessages(choices []seawall.Choice) attribute.KeyValue {
@@ -34,7 +33,7 @@ func outputMessages(choices []seawall.Choice) attribute.KeyValue {
 	for i, c := range choices {
 		out[i] = message{c.Message.Role, parts(c.Message), c.FinishReason}
 	}
-	return asJSON(semconv.GenAIOutputMessagesKey, out)
+	return asJSON(outputMessagesKey, out)
 }
 
 func asJSON(key attribute.Key, messages []message) attribute.KeyValue {

@@ -4,8 +4,8 @@
 // conventions. What those do not cover, such as retries, waits, breakers and
 // fallbacks, begins with "seawall.".
 //
-// Every attribute of a metric has a bounded set of values. Nothing holds a key or a
-// provider's error message, nor a prompt or an answer unless
+// Every attribute of a metric has a bounded set of values. Nothing holds a key, a
+// tenant or a provider's error message, nor a prompt or an answer unless
 // [Options.RecordContent] is set.
 package otelseawall
 
@@ -21,7 +21,6 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
-	semconv "go.opentelemetry.io/otel/semconv/v1.41.0"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/seawall-go/seawall"
@@ -35,8 +34,9 @@ type Options struct {
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
 
-	// Provider is the value of gen_ai.provider.name, such as "deepseek". The default
-	// is "openai", whose API the client speaks; server.address tells hosts apart.
+	// Provider is the value of gen_ai.provider.name, such as "deepseek". By default it
+	// names whose API a request speaks: "openai", "anthropic", "gcp.gemini" or
+	// "gcp.vertex_ai". server.address tells hosts apart.
 	Provider string
 
 	// RecordContent puts the messages of a chat request, and the answer to one that
@@ -49,7 +49,7 @@ func (o Options) meter() metric.Meter {
 	if o.MeterProvider == nil {
 		o.MeterProvider = otel.GetMeterProvider()
 	}
-	return o.MeterProvider.Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
+	return o.MeterProvider.Meter(scope, metric.WithSchemaURL(schemaURL))
 }
 
 // NewObserver returns an observer for [seawall.WithObserver] and for package
@@ -68,9 +68,9 @@ func NewObserver(o Options) (seawall.Observer, error) {
 		return seawall.Observer{}, fmt.Errorf("otelseawall: %w", err)
 	}
 	r := &reporter{
-		tracer:   o.TracerProvider.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)),
+		tracer:   o.TracerProvider.Tracer(scope, trace.WithSchemaURL(schemaURL)),
 		metrics:  m,
-		provider: semconv.GenAIProviderNameKey.String(cmp.Or(o.Provider, "openai")),
+		provider: o.Provider,
 		content:  o.RecordContent,
 	}
 	return seawall.Observer{
@@ -85,9 +85,11 @@ func NewObserver(o Options) (seawall.Observer, error) {
 type reporter struct {
 	tracer   trace.Tracer
 	metrics  *instruments
-	provider attribute.KeyValue
+	provider string
 	content  bool
-	targets  targets
+	named    labels
+	// A breaker's Endpoint may be a path that a caller chose, so those have a bound of their own.
+	breakers labels
 }
 
 func (r *reporter) span(ctx context.Context) trace.Span {
@@ -97,9 +99,13 @@ func (r *reporter) span(ctx context.Context) trace.Span {
 	return trace.SpanFromContext(context.Background()) // it records nothing
 }
 
+func (r *reporter) kind(c seawall.CallInfo) []attribute.KeyValue {
+	return []attribute.KeyValue{operationKey.String(operationName(c)), providerKey.String(cmp.Or(r.provider, providerName(c)))}
+}
+
 // labels returns the attributes for a metric of one call.
 func (r *reporter) labels(c seawall.CallInfo, more ...attribute.KeyValue) metric.MeasurementOption {
-	return metric.WithAttributes(slices.Concat(r.targets.attrs(c.Host, c.Model), []attribute.KeyValue{operation(c), r.provider}, more)...)
+	return metric.WithAttributes(slices.Concat(r.named.attrs(c), r.kind(c), more)...)
 }
 
 func (r *reporter) event(ctx context.Context, name string, attrs ...attribute.KeyValue) {
@@ -109,9 +115,8 @@ func (r *reporter) event(ctx context.Context, name string, attrs ...attribute.Ke
 }
 
 func (r *reporter) callStart(ctx context.Context, c seawall.CallInfo) context.Context {
-	op := operation(c)
-	ctx, span := r.tracer.Start(ctx, strings.TrimSpace(op.Value.AsString()+" "+clip(c.Model, maxName)),
-		trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(append(targetAttrs(c.Host, c.Model), op, r.provider)...))
+	ctx, span := r.tracer.Start(ctx, strings.TrimSpace(operationName(c)+" "+clip(c.Model, maxName)),
+		trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(append(targetOf(c).attrs(), r.kind(c)...)...))
 	if span.IsRecording() {
 		span.SetAttributes(requestAttrs(c)...)
 		if r.content && c.Request != nil {
@@ -139,19 +144,20 @@ func (r *reporter) hedge(ctx context.Context, e seawall.HedgeEvent) {
 
 func (r *reporter) firstToken(ctx context.Context, e seawall.FirstTokenEvent) {
 	r.metrics.firstChunk.Record(ctx, e.Duration.Seconds(), r.labels(e.CallInfo))
-	r.span(ctx).SetAttributes(semconv.GenAIResponseTimeToFirstChunk(e.Duration.Seconds()))
+	r.span(ctx).SetAttributes(firstChunkKey.Float64(e.Duration.Seconds()))
 }
 
 func (r *reporter) attemptDone(ctx context.Context, e seawall.AttemptEvent) {
 	if e.Err == nil {
-		r.targets.confirm(e.Host, e.Model)
+		r.named.confirm(targetOf(e.CallInfo))
 	}
 	attrs := errorType(e.Err)
 	r.metrics.attempts.Record(ctx, e.Duration.Seconds(), r.labels(e.CallInfo, attrs...))
 	attrs = append(attrs, attemptKey.Int(e.Attempt), durationKey.Float64(e.Duration.Seconds()))
 	if e.StatusCode != 0 {
-		attrs = append(attrs, semconv.HTTPResponseStatusCode(e.StatusCode))
+		attrs = append(attrs, statusCodeKey.Int(e.StatusCode))
 	}
+	attrs = appendText(attrs, endpointKey, e.Endpoint)
 	r.event(ctx, "seawall.attempt", appendText(attrs, requestIDKey, e.RequestID)...)
 }
 
@@ -163,10 +169,14 @@ func (r *reporter) retry(ctx context.Context, e seawall.RetryEvent) {
 func (r *reporter) callDone(ctx context.Context, e seawall.CallEvent) {
 	r.metrics.duration.Record(ctx, e.Duration.Seconds(), r.labels(e.CallInfo, errorType(e.Err)...))
 	if e.Usage != (seawall.Usage{}) {
-		r.metrics.tokens.Record(ctx, int64(e.Usage.PromptTokens), r.labels(e.CallInfo, semconv.GenAITokenTypeInput))
-		if e.Operation != "embeddings" {
-			r.metrics.tokens.Record(ctx, int64(e.Usage.CompletionTokens), r.labels(e.CallInfo, semconv.GenAITokenTypeOutput))
+		input := cmp.Or(e.Usage.PromptTokens, e.Usage.TotalTokens-e.Usage.CompletionTokens) // a reranker gives only the total
+		r.metrics.tokens.Record(ctx, int64(input), r.labels(e.CallInfo, tokenTypeKey.String("input")))
+		if e.Operation != "embeddings" && e.Operation != "rerank" {
+			r.metrics.tokens.Record(ctx, int64(e.Usage.CompletionTokens), r.labels(e.CallInfo, tokenTypeKey.String("output")))
 		}
+	}
+	if e.Cost > 0 {
+		r.metrics.cost.Add(ctx, e.Cost, r.labels(e.CallInfo, estimatedKey.Bool(e.CostEstimated)))
 	}
 
 	span := r.span(ctx)
@@ -174,7 +184,8 @@ func (r *reporter) callDone(ctx context.Context, e seawall.CallEvent) {
 	if !span.IsRecording() {
 		return
 	}
-	span.SetAttributes(resultAttrs(e)...)
+	// With endpoints, only now is it known where the call went.
+	span.SetAttributes(slices.Concat(targetOf(e.CallInfo).attrs(), r.kind(e.CallInfo), resultAttrs(e))...)
 	if r.content && e.Response != nil && !e.Stream {
 		span.SetAttributes(outputMessages(e.Response.Choices))
 	}
@@ -186,12 +197,14 @@ func (r *reporter) callDone(ctx context.Context, e seawall.CallEvent) {
 
 func (r *reporter) breaker(ctx context.Context, e seawall.BreakerEvent) {
 	state := stateKey.String(e.To.String())
-	r.metrics.breakerChanges.Add(ctx, 1, metric.WithAttributes(append(r.targets.attrs(e.Host, e.Model), state)...))
-	r.event(ctx, "seawall.breaker", state)
+	t := target{host: e.Host, port: e.Port, endpoint: e.Endpoint, model: e.Model}
+	r.breakers.confirm(t)
+	r.metrics.breakerChanges.Add(ctx, 1, metric.WithAttributes(append(r.breakers.of(t).attrs(), state)...))
+	r.event(ctx, "seawall.breaker", appendText([]attribute.KeyValue{state}, endpointKey, e.Endpoint)...)
 }
 
 func (r *reporter) limit(ctx context.Context, e seawall.LimitEvent) {
-	r.event(ctx, "seawall.limit", attribute.Int("seawall.limit", e.To))
+	r.event(ctx, "seawall.limit", append(appendText(nil, endpointKey, e.Endpoint), attribute.Int("seawall.limit", e.To))...)
 }
 
 func (r *reporter) fallback(ctx context.Context, e seawall.FallbackEvent) {

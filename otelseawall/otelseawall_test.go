@@ -24,6 +24,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/limiter"
 	"github.com/seawall-go/seawall/otelseawall"
 	"github.com/seawall-go/seawall/seawalltest"
 )
@@ -157,8 +158,8 @@ func TestChatFollowsTheConventions(t *testing.T) {
 		if s.SpanKind() != trace.SpanKindClient || s.Status().Code != codes.Unset || s.Parent().SpanID() != parent.SpanContext().SpanID() {
 			r.Errorf("kind %v, status %v, parent %v", s.SpanKind(), s.Status(), s.Parent())
 		}
-		r.wantPoint(append(who, "gen_ai.client.operation.duration", "3")...)
-		r.wantPoint("gen_ai.client.token.usage", "3", "gen_ai.token.type=input")
+		r.wantPoint(append(who, "gen_ai.client.operation.duration", "3", "gen_ai.response.model=big")...)
+		r.wantPoint("gen_ai.client.token.usage", "3", "gen_ai.token.type=input", "gen_ai.response.model=big")
 		r.wantPoint("gen_ai.client.token.usage", "2", "gen_ai.token.type=output")
 		r.wantPoint("seawall.attempt.duration", "2", "error.type=server")
 		r.wantPoint("seawall.retries", "1", "error.type=server")
@@ -174,21 +175,79 @@ func TestOtherOperations(t *testing.T) {
 		if s.Status().Code != codes.Unset {
 			r.Errorf("leaving a stream has status %v", s.Status())
 		}
-		r.wantPoint("gen_ai.client.operation.time_to_first_chunk", "1", "gen_ai.provider.name=openai")
+		r.wantPoint("gen_ai.client.operation.time_to_first_chunk", "1", "gen_ai.provider.name=openai", "gen_ai.response.model=big")
 
 		_, err := r.client.Embed(r.Context(), seawall.EmbedRequest{Model: "big", Input: []string{"8 bytes."}})
 		r.must(err)
-		r.wantSpan("embeddings big", "gen_ai.usage.input_tokens=2")
+		r.wantSpan("embeddings big", "gen_ai.usage.input_tokens=2", "gen_ai.response.model=big")
 
-		req, err := http.NewRequestWithContext(r.Context(), http.MethodPost, "http://llm.test/v1/responses", strings.NewReader(`{"model":"late","input":"hi"}`))
+		_, err = r.client.Rerank(r.Context(), seawall.RerankRequest{Model: "big", Query: "q", Documents: []string{"d"}})
 		r.must(err)
-		req.Header.Set("Content-Type", "application/json")
-		resp, err := r.client.Transport().RoundTrip(req)
+		r.wantSpan("rerank big", "gen_ai.operation.name=rerank")
+
+		r.post("http://llm.test/v1/responses", `{"model":"late","input":"hi"}`)
+		r.wantSpan("chat late", "gen_ai.operation.name=chat", "server.port=80", "gen_ai.response.model=late")
+		r.post("http://claude.test/v1/messages", `{"model":"late","max_tokens":9,"messages":[{"role":"user","content":"hi"}]}`)
+		r.wantSpan("chat late", "gen_ai.provider.name=anthropic")
+		r.post("https://gemini.test/v1beta/models/late:generateContent", `{"contents":[{"parts":[{"text":"hi"}]}]}`)
+		r.wantSpan("generate_content late", "gen_ai.provider.name=gcp.gemini", "server.port=443", "gen_ai.response.model=late")
+	})
+}
+
+// post sends a request through the client's Transport, to the simulated provider.
+func (r *rig) post(url, body string) {
+	r.Helper()
+	req, err := http.NewRequestWithContext(r.Context(), http.MethodPost, url, strings.NewReader(body))
+	r.must(err)
+	req.Header.Set("Content-Type", "application/json")
+	resp, err := r.client.Transport().RoundTrip(req)
+	r.must(err)
+	_, err = io.Copy(io.Discard, resp.Body)
+	r.must(err)
+	r.must(resp.Body.Close())
+}
+
+func TestEndpointsAndCost(t *testing.T) {
+	observe(t, otelseawall.Options{}, func(r *rig) {
+		pool, err := seawall.New(
+			seawall.WithEndpoints(
+				seawall.Endpoint{Name: "east", BaseURL: "http://llm.test/v1"},
+				seawall.Endpoint{
+					Name: "west", BaseURL: "https://llm.test/v1", Protocol: seawall.AnthropicMessages, Tier: 1, Limit: 5,
+					Quotas: []seawall.Quota{{Requests: limiter.PerMinute(10)}},
+				}),
+			seawall.WithHTTPTransport(r.srv.Transport()), seawall.WithModel("big"), seawall.WithObserver(r.observer),
+			seawall.WithPrices(map[string]seawall.Price{"big": {Input: 1e6, Output: 10e6}}))
 		r.must(err)
-		_, err = io.Copy(io.Discard, resp.Body)
+		defer pool.Close()
+		_, err = otelseawall.RegisterStats("pool", pool, r.options)
 		r.must(err)
-		r.must(resp.Body.Close())
-		r.wantSpan("chat late", "gen_ai.operation.name=chat")
+		r.srv.Script(seawalltest.Reply{Status: 401}, seawalltest.Reply{Text: "one two"})
+		_, err = pool.Chat(seawall.WithCallOptions(r.Context(), seawall.CallOptions{Tenant: "SECRET"}), ask("twelve bytes"))
+		r.must(err)
+
+		west := []string{"seawall.endpoint=west", "server.address=llm.test", "server.port=443"}
+		s := r.wantSpan("chat big", append(west, "gen_ai.provider.name=anthropic", "seawall.cost=23", "seawall.attempt seawall.endpoint=east")...)
+		r.wantPoint(append(west, "seawall.cost", "23", "seawall.cost.estimated=false")...)
+		r.wantPoint(append(west, "seawall.quota.requests_left", "9", "seawall.client=pool")...)
+		r.wantPoint("seawall.attempt.duration", "seawall.endpoint=east", "error.type=auth", "server.port=80")
+		r.wantPoint("seawall.endpoint.set_aside", "1", "seawall.endpoint=east")
+		r.wantPoint("seawall.endpoint.limit", "5", "seawall.endpoint=west")
+		if all := fmt.Sprint(r.points(), facts(s)); strings.Contains(all, "SECRET") {
+			r.Errorf("the tenant is in %s", all)
+		}
+	})
+}
+
+func TestResponseModelsAreBounded(t *testing.T) {
+	observe(t, otelseawall.Options{}, func(r *rig) {
+		for i := range 1000 {
+			info := seawall.CallInfo{Operation: "chat", Host: "llm.test", Model: "big", ResponseModel: fmt.Sprint("big-", i)}
+			r.observer.CallDone(r.Context(), seawall.CallEvent{CallInfo: info})
+		}
+		if n := len(r.points()); n != 257 {
+			r.Errorf("%d series, want 256 and one for the rest", n)
+		}
 	})
 }
 
