@@ -29,7 +29,7 @@ type admission struct {
 	entered  time.Time
 	deadline time.Time // the call's
 
-	gateDeadline time.Time // when it stops waiting for room
+	waitUntil time.Time // when it gives up in its present queue
 
 	lacked shortage  // the latest that held the call at the gate
 	roomAt time.Time // when that was expected to end
@@ -156,7 +156,7 @@ func (m *admission) awaitRoom() error {
 		r.Deadline = limit
 	}
 	r.Resume = m.isAhead()
-	m.gateDeadline = r.Deadline
+	m.waitUntil = r.Deadline
 	if k.lane.gate.Len() > 0 {
 		m.waited = true
 		m.lacked = k.lane.latestShortage().shortage
@@ -191,7 +191,7 @@ func (m *admission) tryRoom() (ok bool, wait time.Duration, err error) {
 		short.reason = reasonQueue
 	}
 	if short.reason == "" {
-		if slots.queue.Len() > 0 || !slots.take(&m.slot, &k.route.share) {
+		if slots.queue.Len() > 0 || !slots.take(m.attempt) {
 			m.goAhead()
 			return true, 0, nil
 		}
@@ -213,10 +213,10 @@ func (m *admission) tryRoom() (ok bool, wait time.Duration, err error) {
 // recheck returns when to look again for something that may come at any time. It is
 // short enough that the queue does not take the wait for hopeless.
 func (m *admission) recheck() time.Duration {
-	if m.gateDeadline.IsZero() {
+	if m.waitUntil.IsZero() {
 		return recheckAfter
 	}
-	return max(min(recheckAfter, time.Until(m.gateDeadline)/2), time.Millisecond)
+	return max(min(recheckAfter, time.Until(m.waitUntil)/2), time.Millisecond)
 }
 
 // goAhead is called as the call leaves the gate to wait for a slot. While room is scarce
@@ -250,10 +250,11 @@ func (m *admission) awaitSlot() error {
 	r := m.request()
 	// A call that has waited for quota goes first, or smaller ones would take the room.
 	r.Front = r.Front || (m.isAhead() && m.lackedQuota())
+	m.waitUntil = r.Deadline
 	m.waited = m.waited || k.client.slots.queue.Len() > 0
 
 	began := time.Now()
-	err := k.client.slots.wait(k.waits, r, &m.slot, &k.route.share, m.checkInSlotQueue)
+	err := k.client.slots.wait(k.waits, r, m.attempt, m.checkInSlotQueue)
 	m.atSlots += time.Since(began)
 	if errors.Is(err, errOverShare) {
 		return nil
@@ -271,19 +272,22 @@ func (m *admission) awaitSlot() error {
 }
 
 // checkInSlotQueue is asked each time that it is the call's turn for a slot.
-func (m *admission) checkInSlotQueue() error {
-	if _, refusal := m.call.bestStanding(); refusal != nil {
-		return refusal
+func (m *admission) checkInSlotQueue() (again time.Duration, err error) {
+	k := m.call
+	if k.client.slots.hasRoom() {
+		return 0, m.stillWorthWaiting()
 	}
-	if !m.call.client.slots.hasRoom() {
-		m.waited = true
-	} else if m.waited && m.tooLate() {
-		return &waitq.LateError{}
+	m.waited = true
+	if _, refusal := k.bestStanding(); refusal != nil {
+		return 0, refusal
 	}
-	return m.stuckBehindTimeouts()
+	if k.reclaimFromHungModel() {
+		again = m.recheck()
+	}
+	return again, m.stuckBehindTimeouts()
 }
 
-// stillWorthWaiting is asked each time that it is the call's turn at the gate.
+// stillWorthWaiting returns an error for a call that has no more use for a permit.
 func (m *admission) stillWorthWaiting() error {
 	if _, refusal := m.call.bestStanding(); refusal != nil {
 		return refusal

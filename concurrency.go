@@ -136,8 +136,12 @@ type slots struct {
 type slot struct {
 	held    bool
 	overdue bool
-	share   *slotShare
 	load    adaptive.Ticket
+
+	// These are set on the client's slots only.
+	share        *slotShare
+	holder       *attempt
+	older, newer *slot
 }
 
 // size returns the limit now. The caller holds s.mu.
@@ -164,15 +168,17 @@ func (s *slots) spare() int {
 // errOverShare ends the wait of a call whose model must leave the free slots to others.
 var errOverShare = errors.New("the model has its share of the slots")
 
-// wait queues for a slot. Each time that it is the request's turn, check may end
-// the wait with an error.
-func (s *slots) wait(ctx context.Context, r waitq.Request, into *slot, share *slotShare, check func() error) error {
+// wait queues for a slot for a. Each time that it is the request's turn, check may end
+// the wait with an error, or say when to look again if no slot comes free.
+func (s *slots) wait(ctx context.Context, r waitq.Request, a *attempt, check func() (time.Duration, error)) error {
+	share := &a.call.route.share
 	s.addWaiting(share, 1)
 	defer s.addWaiting(share, -1)
 	s.queue.Wake() // the first in the queue may be over its share now
 
 	err := s.queue.Wait(ctx, r, func() (bool, time.Duration, error) {
-		if err := check(); err != nil {
+		again, err := check()
+		if err != nil {
 			return false, 0, err
 		}
 		if !s.allows(share, limiter.Priority(r.Priority)) {
@@ -180,11 +186,11 @@ func (s *slots) wait(ctx context.Context, r waitq.Request, into *slot, share *sl
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		taken := s.takeLocked(into, share)
+		taken := s.takeLocked(a)
 		if taken {
 			s.leaving.Add(1)
 		}
-		return taken, 0, nil
+		return taken, again, nil
 	})
 	if err == nil {
 		s.leaving.Add(-1)
@@ -192,23 +198,27 @@ func (s *slots) wait(ctx context.Context, r waitq.Request, into *slot, share *sl
 	return err
 }
 
-// take fills in a free slot if there is one. share is nil at an endpoint.
-func (s *slots) take(into *slot, share *slotShare) bool {
+// take gives a a free slot, if there is one.
+func (s *slots) take(a *attempt) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.takeLocked(into, share)
+	return s.takeLocked(a)
 }
 
-func (s *slots) takeLocked(into *slot, share *slotShare) bool {
+func (s *slots) takeLocked(a *attempt) bool {
 	if s.used >= s.size() {
 		return false
 	}
 	s.used++
-	*into = slot{held: true, share: share}
-	if share != nil {
-		s.noteDemand(share)
-		share.held++
+	into := &a.endpointSlot
+	if s == s.client {
+		into = &a.slot
+		into.holder = a
+		into.share = &a.call.route.share
+		s.noteDemand(into.share)
+		into.share.add(into)
 	}
+	into.held = true
 	if s.adaptive != nil {
 		crowded := s.client.queue.Len() > 1 || s.client.watched.Load()
 		into.load = s.adaptive.Begin(s.used, crowded)
@@ -244,7 +254,7 @@ func (s *slots) free(held *slot) bool {
 	}
 	if held.share != nil {
 		s.noteDemand(held.share)
-		held.share.held--
+		held.share.remove(held)
 	}
 	if s.adaptive != nil {
 		s.adaptive.Drop(&held.load)

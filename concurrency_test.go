@@ -354,3 +354,34 @@ func TestDefaultLimitSaysSoWhenItHoldsCallsBack(t *testing.T) {
 		})
 	}
 }
+
+func TestModelFirstNeededGetsASlotFromOneThatHangs(t *testing.T) {
+	for name, tc := range map[string]struct {
+		delay time.Duration
+		want  error
+	}{
+		"it hangs":             {time.Second, nil},
+		"its answers are long": {20 * time.Second, seawall.ErrOverloaded},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			c, srv := connect(t, byPrompt(map[string]seawalltest.Reply{"hi": {Delay: tc.delay}}))
+			arrive(t, c, 10, 0, 0)
+			srv.SetFaults(seawalltest.Fault{Rate: 1, Break: seawalltest.Stall, Model: "test-model"})
+			errs := together(101, func(i int) error {
+				req := ask("hi")
+				deadline := time.Minute
+				if i == 100 {
+					time.Sleep(time.Second)
+					req = ask("short")
+					req.Model = "other"
+					deadline = 5 * time.Second
+				}
+				_, err := c.Chat(within(t, deadline), req)
+				return err
+			})
+			if !errors.Is(errs[100], tc.want) {
+				t.Errorf("got %v, want %v", errs[100], tc.want)
+			}
+		})
+	}
+}

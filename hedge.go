@@ -242,7 +242,7 @@ func (r *race[T]) admitSecond(a *attempt) *http.Request {
 
 func (r *race[T]) claimSecond(a *attempt, skip []*target) *http.Request {
 	k := a.call
-	if !a.trySpend() || !k.client.slots.take(&a.slot, &k.route.share) {
+	if !a.trySpend() || !k.client.slots.take(a) {
 		return nil
 	}
 	if _, err := a.claim(a.ctx, skip); err != nil || a.target == nil {

@@ -19,6 +19,9 @@ const (
 	// the answer was only long, unless the provider has been silent for that long already.
 	retryReadFactor = 3
 
+	// leastHang is the least time after which a request is cut for another model's sake.
+	leastHang = 3 * time.Second
+
 	// A stream drips while its gaps are over leastDripGap, and dripFactor times the usual.
 	leastDripGap = time.Second
 	dripFactor   = 10
@@ -78,6 +81,36 @@ func (a *attempt) slotIsNeeded() bool {
 		return true
 	}
 	return a.call.client.slots.reclaims(&a.slot)
+}
+
+// reclaimFromHungModel cuts a request that seems to hang, if its model holds slots that
+// should be left to k's. It reports whether any model holds such slots.
+func (k *call) reclaimFromHungModel() bool {
+	holders := k.client.slots.overShare(&k.route.share)
+	for _, a := range holders {
+		if a.watchdog.cutIfHung(!k.deadline().IsZero()) {
+			break
+		}
+	}
+	return len(holders) > 0
+}
+
+// seemsHung reports whether a request with that number has waited too long for an answer,
+// at a provider that has answered none sent after it. With no answers to judge by, it says
+// so only to a caller in a hurry. It runs on another call's goroutine.
+func (a *attempt) seemsHung(number int, age time.Duration, hurry bool) bool {
+	k := a.call
+	if !k.defaultRead || !k.defaultAttempts || k.once {
+		return false
+	}
+	if _, overtaken := a.target.breaker.answeredAfter(number); overtaken {
+		return false
+	}
+	if next := k.hint.Next; !next.IsZero() && !time.Now().Before(next) {
+		return true // its chain has another step running
+	}
+	usual := 2 * k.route.answerTimes(k.info.Stream).Quantile(0.95, 1)
+	return age >= max(usual, leastHang) && (usual > 0 || hurry)
 }
 
 // earlyRetryAfter returns when to retry k's request without cancelling it, or zero. A

@@ -24,6 +24,7 @@ const (
 // by the lock of the slots.
 type slotShare struct {
 	held, waiting int
+	newest        *slot   // of those held, which are linked from new to old
 	mean          float64 // of held plus waiting
 	updated       time.Time
 	priority      limiter.Priority // of its latest call
@@ -89,17 +90,67 @@ func (s *slots) allows(share *slotShare, priority limiter.Priority) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	share.priority = priority
+	return share.held < s.allowance(share)
+}
+
+// allowance returns how many slots share's model may hold. The caller holds s.mu.
+func (s *slots) allowance(share *slotShare) int {
 	limit := s.size()
-	if share.held < limit-limit/2 || len(s.shares) < 2 {
-		return true
+	half := limit - limit/2
+	if share.held < half || len(s.shares) < 2 {
+		return math.MaxInt // only the limit applies
 	}
 	now := time.Now()
 	s.dropIdleShares(now)
 	reserved := 0
 	for _, other := range s.shares {
-		if other != share && other.priority >= priority {
+		if other != share && other.priority >= share.priority {
 			reserved += other.reserve(now, limit)
 		}
 	}
-	return reserved == 0 || share.held < limit-reserved
+	if reserved == 0 {
+		return math.MaxInt
+	}
+	return max(limit-reserved, half)
+}
+
+// overShare returns the holders of the slots of any model, other than share's, that has
+// more than its allowance. That happens when a model is first needed after another has
+// taken every slot. Each model's newest come first.
+func (s *slots) overShare(share *slotShare) []*attempt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var holders []*attempt
+	for _, other := range slices.Clone(s.shares) { // allowance may drop some
+		if other == share || other.held <= s.allowance(other) {
+			continue
+		}
+		for held := other.newest; held != nil; held = held.older {
+			holders = append(holders, held.holder)
+		}
+	}
+	return holders
+}
+
+func (s *slotShare) add(held *slot) {
+	s.held++
+	held.older = s.newest
+	if s.newest != nil {
+		s.newest.newer = held
+	}
+	s.newest = held
+}
+
+func (s *slotShare) remove(held *slot) {
+	s.held--
+	if held.older != nil {
+		held.older.newer = held.newer
+	}
+	if held.newer != nil {
+		held.newer.older = held.older
+	} else {
+		s.newest = held.older
+	}
+	held.older = nil
+	held.newer = nil
 }

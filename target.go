@@ -71,7 +71,7 @@ func (t *target) acquire(ctx context.Context, a *attempt) (shortage, error) {
 		}
 	}()
 
-	if slots := t.endpoint.slots; slots != nil && !slots.take(&a.endpointSlot, nil) {
+	if slots := t.endpoint.slots; slots != nil && !slots.take(a) {
 		return shortage{reason: reasonQueue}, nil
 	}
 	wait, err := t.quota.take(ctx, k, &a.charges)

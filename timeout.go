@@ -237,6 +237,24 @@ func (w *watchdog) expire() {
 	w.attempt.cancel(w.timeout())
 }
 
+// cutIfHung ends the attempt, for the sake of its slot, if it seems to hang.
+func (w *watchdog) cutIfHung(hurry bool) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.phase != awaitingReply || w.due.IsZero() {
+		return false
+	}
+	age := time.Since(w.entered)
+	if !w.attempt.seemsHung(w.number, age, hurry) {
+		return false
+	}
+	w.attempt.cancel(&failure{
+		kind: ErrReadTimeout, retry: true, broken: true,
+		advice: fmt.Sprintf("no answer within %v, and another model needed the slot; raise Concurrency.Limit, or set Timeouts.Read", age.Round(time.Millisecond)),
+	})
+	return true
+}
+
 // timeout describes the phase that has run out. The caller holds w.mu.
 func (w *watchdog) timeout() *failure {
 	f := &failure{kind: ErrReadTimeout, retry: true, broken: true}
