@@ -11,16 +11,10 @@ import (
 )
 
 const (
-	// patience is the longest wait for a provider or a quota when a fallback could
-	// answer instead.
-	patience = 2 * time.Second
 	// recheckAfter is how often a call looks again for what may come at any time.
 	recheckAfter = 100 * time.Millisecond
 	// scarceFor is how long after a shortage a lane still expects another.
 	scarceFor = time.Second
-	// trustedAnswers is how many timed answers it takes to refuse a call before it
-	// has waited.
-	trustedAnswers = 8
 )
 
 // admission takes a call from "wants to send" to "may send".
@@ -152,17 +146,24 @@ func (m *admission) awaitRoom() error {
 	k := m.call
 	r := m.request()
 	r.Weight = k.quotaWeight()
-	if limit := k.roomDeadline(m.entered); !limit.IsZero() && (r.Deadline.IsZero() || limit.Before(r.Deadline)) {
-		r.Deadline = limit
+	r.Stale = k.staleAt()
+	r.Deadline = earliest(r.Deadline, k.roomDeadline(m.entered))
+	if k.lane.oversubscribed() {
+		// Other calls will use the quota, so it is not spent on one that may be too late.
+		r.Deadline = earliest(r.Deadline, m.shortWait(r.Stale))
 	}
 	r.Resume = m.isAhead()
 	m.waitUntil = r.Deadline
+	k.cost.By = r.Deadline
 	if k.lane.gate.Len() > 0 {
 		m.waited = true
 		m.lacked = k.lane.latestShortage().shortage
 	}
 	began := time.Now()
 	err := k.lane.gate.Wait(k.waits, r, m.tryRoom)
+	if _, late := errors.AsType[*waitq.LateError](err); late && m.lackedQuota() {
+		k.lane.noteTurnedAway()
+	}
 	if m.lacked.reason != "" {
 		m.atGate += time.Since(began)
 		m.gateReason = m.lacked.reason
@@ -301,7 +302,7 @@ func (m *admission) stillWorthWaiting() error {
 // stuckBehindTimeouts sends a call to its fallback, rather than let it wait for
 // slots that are held by requests to a provider that has stopped answering.
 func (m *admission) stuckBehindTimeouts() error {
-	if k := m.call; k.hint.Alternative && k.lane.timingOut() {
+	if k := m.call; k.hint.Alternative && k.route.share.hanging.Load() {
 		return &failure{kind: ErrOverloaded, retry: true, advice: "every slot is taken, and the provider has stopped answering"}
 	}
 	return nil
@@ -382,40 +383,6 @@ func (m *admission) request() waitq.Request {
 		Deadline: m.lastStart(trustedAnswers),
 		Front:    k.attempts.Load() > 0,
 	}
-}
-
-// roomDeadline returns when k stops waiting for a pause or a quota, apart from its
-// own deadline, or zero.
-func (k *call) roomDeadline(entered time.Time) time.Time {
-	if k.hint.Hurry {
-		return entered.Add(patience + time.Millisecond) // a wait of just that long is allowed
-	}
-	return k.throttleDeadline()
-}
-
-// lastStart returns the time after which a request is unlikely to be answered
-// before the deadline, or zero. It leaves a call at least half of its time to
-// wait in, unless even a quick answer would be late. It trusts no fewer than
-// samples recent answers.
-func (m *admission) lastStart(samples int) time.Time {
-	if m.deadline.IsZero() {
-		return m.deadline
-	}
-	k := m.call
-	times := k.route.answerTimes(k.info.Stream)
-	if k.info.Stream && !m.deadline.Equal(k.hint.By) {
-		times = &k.route.wholeStream
-	}
-	quick := times.Quantile(0.1, samples)
-	slow := times.Quantile(0.98, samples)
-	half := m.deadline.Sub(m.entered) / 2
-	return m.deadline.Add(-max(quick, min(slow, half)))
-}
-
-// tooLate is asked when a wait ends, since more is known by then about how long
-// answers take.
-func (m *admission) tooLate() bool {
-	return !m.deadline.IsZero() && time.Now().After(m.lastStart(1))
 }
 
 // sleep reports whether d passed before ctx ended.

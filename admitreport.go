@@ -102,7 +102,7 @@ func (m *admission) limitNote() string {
 // shows no trouble that would explain full slots.
 func (m *admission) heldByDefaultLimit() bool {
 	k := m.call
-	if k.client.cfg.explicit.limit || k.lane.timingOut() {
+	if k.client.cfg.explicit.limit || k.route.share.hanging.Load() {
 		return false
 	}
 	for _, t := range k.lane.targets {

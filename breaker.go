@@ -330,6 +330,7 @@ func (b *breaker) fail(k *call, t ticket, timeout bool) {
 	case t.number == b.probe:
 		b.probe = 0
 		b.moveTo(BreakerOpen)
+		b.nextProbe = b.probedAt.Add(b.interval(b.probedAt))
 		if b.flat || !now.Before(b.nextProbe) {
 			b.nextProbe = now.Add(b.interval(now))
 		}
@@ -438,9 +439,9 @@ func (b *breaker) timingOut() bool {
 	return b.streak.timingOut
 }
 
-// timingOut reports whether that is so at every one of l's targets.
-func (l *lane) timingOut() bool {
-	for _, t := range l.targets {
+// timingOut reports whether that is so at every one of r's targets.
+func (r *route) timingOut() bool {
+	for _, t := range r.targets {
 		if !t.breaker.timingOut() {
 			return false
 		}

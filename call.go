@@ -134,6 +134,7 @@ func (c *Client) begin(ctx context.Context, j job) (*call, error) {
 
 	k.defaultRead = k.options.Timeouts.Read == 0 && !c.cfg.explicit.read
 	k.defaultAttempts = k.options.MaxAttempts == 0 && !c.cfg.explicit.attempts
+	k.cost.MayProbe = k.throttlesAreFree()
 	if err := k.options.resolve(c.cfg); err != nil {
 		return nil, k.end(badRequest("%w", err))
 	}
@@ -169,14 +170,10 @@ func (k *call) bound() {
 // deadline returns when the call stops being of use, or zero.
 func (k *call) deadline() time.Time {
 	d, _ := k.ctx.Deadline()
-	by := k.hint.By
-	if by.IsZero() || k.delivered {
+	if k.delivered {
 		return d
 	}
-	if d.IsZero() || by.Before(d) {
-		return by
-	}
-	return d
+	return earliest(d, k.hint.By)
 }
 
 // requestFor returns the request for t. Only the call's own goroutine may use it.

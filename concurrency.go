@@ -24,7 +24,8 @@ import (
 // fast; calls without a deadline still get their turns.
 //
 // When several models are in use, each leaves the others the slots that they have
-// lately needed, up to half of all. So one that hangs cannot take every slot.
+// lately needed, up to half of all, or more if it hangs. So one that hangs cannot
+// take every slot.
 type Concurrency struct {
 	// Limit is the number of slots. The default is 50 for each endpoint, and [Off]
 	// means no limit.

@@ -59,6 +59,9 @@ func (s shortage) or(other shortage) shortage {
 // shortage returns what keeps t from taking k now. It cannot ask t's quota, since
 // that would charge it.
 func (t *target) shortage(k *call) shortage {
+	if until, asked := k.notBefore[t.endpoint.account]; asked && time.Now().Before(until) {
+		return shortage{reasonCooldown, time.Until(until)}
+	}
 	if wait := t.pacer.Wait(k.cost); wait > 0 {
 		return t.pacerShortage(wait)
 	}

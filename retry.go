@@ -85,6 +85,7 @@ type retryState struct {
 	delays    *backoff.ExponentialBackOff
 
 	firstThrottle time.Time
+	notBefore     map[*account]time.Time
 	rejections    []rejection
 
 	resendTo *target   // where the next attempt should go, if that matters
@@ -209,16 +210,30 @@ func (k *call) noteFailure(a *attempt) {
 	if errors.Is(a.failed, ErrReadTimeout) {
 		k.timeouts++
 	}
-	// A call with a fallback has a better use for its time than to wait out throttles,
-	// and a batch waits them out for all its rows at once.
-	alone := !k.hint.Hurry && k.hint.Stop == nil
-	if a.throttled() && k.defaultAttempts && alone {
+	if a.throttled() && a.failed.wait > 0 && len(k.lane.targets) > 1 {
+		k.noteAskedWait(a.target, a.failed.wait)
+	}
+	if a.throttled() && k.throttlesAreFree() {
 		k.tries--
 		k.throttles++
 		if k.firstThrottle.IsZero() {
 			k.firstThrottle = time.Now()
 		}
 	}
+}
+
+// throttlesAreFree reports whether a 429 costs k only time. A call with a fallback has a
+// better use for its time, and a batch waits out throttles for all its rows at once.
+func (k *call) throttlesAreFree() bool {
+	return k.defaultAttempts && !k.once && !k.hint.Hurry && k.hint.Stop == nil
+}
+
+// noteAskedWait keeps k from t's account for as long as that asked, while k tries others.
+func (k *call) noteAskedWait(t *target, wait time.Duration) {
+	if k.notBefore == nil {
+		k.notBefore = map[*account]time.Time{}
+	}
+	k.notBefore[t.endpoint.account] = time.Now().Add(min(wait, k.client.cfg.retry.MaxWait))
 }
 
 // worthRetrying reports whether another attempt is allowed, and could do better.
@@ -307,6 +322,10 @@ func (k *call) longestDelay(a *attempt) time.Duration {
 	}
 	if deadline := k.throttleDeadline(); a.throttled() && !deadline.IsZero() {
 		limit = min(limit, time.Until(deadline)-time.Millisecond)
+	}
+	// Past the usual attempts, quota is not spent on a request that may be too late.
+	if stale := k.staleAt(); a.throttled() && k.tries+k.throttles >= k.options.MaxAttempts && !stale.IsZero() {
+		limit = min(limit, time.Until(stale))
 	}
 	return limit
 }

@@ -227,3 +227,12 @@ func TestRetryIsCountedWhenItIsSent(t *testing.T) {
 		}
 	})
 }
+
+func TestRandomThrottlingDoesNotPauseEveryone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{Delay: time.Second, Faults: []seawalltest.Fault{{Rate: 0.1, Status: 429, RetryAfter: 2 * time.Second}}})
+		if ok := matching(arrive(t, c, 1200, 50*time.Millisecond, 10*time.Second), nil); ok < 1190 {
+			t.Errorf("%d of 1200 calls were answered", ok)
+		}
+	})
+}

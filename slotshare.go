@@ -3,6 +3,7 @@ package seawall
 import (
 	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/limiter"
@@ -29,6 +30,10 @@ type slotShare struct {
 	updated       time.Time
 	priority      limiter.Priority // of its latest call
 	listed        bool             // in slots.shares
+
+	// hanging says that its requests are timing out, so that slots are of no use to it.
+	// It needs no lock.
+	hanging atomic.Bool
 }
 
 // meanAt returns the mean demand, brought up to now.
@@ -41,6 +46,9 @@ func (s *slotShare) meanAt(now time.Time) float64 {
 // reserve returns the slots that other models leave to this one. It is the square-root
 // staffing rule: the mean demand, and three standard deviations of Poisson arrivals.
 func (s *slotShare) reserve(now time.Time, limit int) int {
+	if s.hanging.Load() {
+		return limit / slotsPerReserve
+	}
 	mean := s.meanAt(now)
 	return max(int(mean+3*math.Sqrt(mean)), s.held+s.waiting, limit/slotsPerReserve)
 }
@@ -85,7 +93,8 @@ func (s *slots) heldBy(share *slotShare) int {
 }
 
 // allows reports whether a call of that priority may take another slot for share's
-// model. A model can always have half of them, and leaves none to lower priorities.
+// model. A model can have half of them unless it hangs, and leaves none to lower
+// priorities.
 func (s *slots) allows(share *slotShare, priority limiter.Priority) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -96,8 +105,11 @@ func (s *slots) allows(share *slotShare, priority limiter.Priority) bool {
 // allowance returns how many slots share's model may hold. The caller holds s.mu.
 func (s *slots) allowance(share *slotShare) int {
 	limit := s.size()
-	half := limit - limit/2
-	if share.held < half || len(s.shares) < 2 {
+	least := limit - limit/2
+	if share.hanging.Load() {
+		least = max(limit/slotsPerReserve, 1)
+	}
+	if share.held < least || len(s.shares) < 2 {
 		return math.MaxInt // only the limit applies
 	}
 	now := time.Now()
@@ -111,7 +123,7 @@ func (s *slots) allowance(share *slotShare) int {
 	if reserved == 0 {
 		return math.MaxInt
 	}
-	return max(limit-reserved, half)
+	return max(limit-reserved, least)
 }
 
 // overShare returns the holders of the slots of any model, other than share's, that has

@@ -100,6 +100,7 @@ func (t *target) began(a *attempt) {
 		return
 	}
 	k.route.answerTimes(k.info.Stream).Add(a.latency, a.usage.CompletionTokens)
+	k.route.share.hanging.Store(false)
 	t.bringBack()
 	t.learnQuirks(a)
 	if k.info.Stream {
@@ -118,6 +119,9 @@ func (t *target) done(a *attempt) {
 	o := a.outcome()
 	t.breaker.report(k, &a.ticket, o)
 	a.loadEnded(o)
+	if o == timedOut {
+		k.route.share.hanging.Store(k.route.timingOut())
+	}
 
 	if a.throttled() {
 		t.pacer.Throttle(a.paced, a.reply.Header, a.failed.wait, k.client.cfg.retry.BaseDelay/2)

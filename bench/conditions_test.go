@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -158,6 +160,30 @@ func (c *conditions) limit() int {
 		need += c.rate * c.episodeLength.Seconds()
 	}
 	return max(defaultLimit, int(need+3*math.Sqrt(need)))
+}
+
+func isThrottle(f seawalltest.Fault) bool { return f.Status == http.StatusTooManyRequests }
+
+func (c *conditions) throttles() bool {
+	return c.quota.Window > 0 || slices.ContainsFunc(c.faults, isThrottle)
+}
+
+// unthrottled returns c without its quota and its 429s. The other faults keep their
+// share of the requests that are not throttled.
+func (c *conditions) unthrottled() conditions {
+	free := *c
+	free.quota = seawalltest.Quota{}
+	free.faults = slices.DeleteFunc(slices.Clone(c.faults), isThrottle)
+	passed := 1.0
+	for _, f := range c.faults {
+		if isThrottle(f) {
+			passed -= f.Rate
+		}
+	}
+	for i := range free.faults {
+		free.faults[i].Rate /= passed
+	}
+	return free
 }
 
 // judged reports whether the promise covers a call.

@@ -19,7 +19,7 @@ type Pacer struct {
 	quiet atomic.Bool
 
 	mu               sync.Mutex
-	coolUntil        time.Time
+	pause            pause
 	sent             int64
 	requests, tokens quota
 }
@@ -28,13 +28,16 @@ type Pacer struct {
 type Mark struct {
 	number int64 // zero if the pacer was not counting
 	cost   int64
+
+	sent    time.Time
+	inPause bool
 }
 
 // Paused returns what remains of the pause after a 429.
 func (p *Pacer) Paused() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return max(time.Until(p.coolUntil), 0)
+	return p.pause.left(time.Now())
 }
 
 // Wait returns how long it is until a request of that many tokens may be sent.
@@ -44,25 +47,27 @@ func (p *Pacer) Wait(cost Cost) time.Duration {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.waitLocked(time.Now(), int64(cost.Input+cost.Output))
+	return p.waitLocked(time.Now(), cost)
 }
 
-func (p *Pacer) waitLocked(now time.Time, cost int64) time.Duration {
-	return max(p.coolUntil.Sub(now), p.requests.wait(now, 1, p.maxWait), p.tokens.wait(now, cost, p.maxWait), 0)
+func (p *Pacer) waitLocked(now time.Time, cost Cost) time.Duration {
+	tokens := int64(cost.Input + cost.Output)
+	return max(p.pause.wait(now, cost), p.requests.wait(now, 1, p.maxWait), p.tokens.wait(now, tokens, p.maxWait), 0)
 }
 
 // Take counts a request as sent, unless it must wait.
 func (p *Pacer) Take(cost Cost) (Mark, time.Duration) {
-	mark := Mark{cost: int64(cost.Input + cost.Output)}
+	mark := Mark{cost: int64(cost.Input + cost.Output), sent: time.Now()}
 	if p.quiet.Load() {
 		return mark, 0
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	if wait := p.waitLocked(now, mark.cost); wait > 0 {
+	if wait := p.waitLocked(now, cost); wait > 0 {
 		return mark, wait
 	}
+	mark.inPause = p.pause.send(now)
 	return p.count(now, mark), 0
 }
 
@@ -90,7 +95,7 @@ func (p *Pacer) Observe(mark Mark, h http.Header) bool {
 	}
 	p.requests.observe(now, mark.number, requests)
 	p.tokens.observe(now, mark.number, tokens)
-	p.quiet.Store(!p.requests.known && !p.tokens.known && !now.Before(p.coolUntil))
+	p.quiet.Store(!p.requests.known && !p.tokens.known && !now.Before(p.pause.until))
 	return true
 }
 
@@ -103,9 +108,7 @@ func (p *Pacer) Throttle(mark Mark, h http.Header, asked, usual time.Duration) {
 	if asked > 0 {
 		usual = asked
 	}
-	if until := now.Add(min(usual, p.maxWait)); until.After(p.coolUntil) {
-		p.coolUntil = until
-	}
+	p.pause.refuse(now, mark, min(usual, p.maxWait))
 	if mark.number == 0 {
 		mark = p.count(now, mark)
 	}
@@ -120,6 +123,10 @@ func New(maxWait time.Duration) *Pacer { return &Pacer{maxWait: maxWait} }
 type Cost struct {
 	Input  int // the estimate for the prompt
 	Output int // the limit on the answer, or zero
+	// MayProbe says that a 429 would cost the request only time, so that it may test
+	// whether a pause is needed.
+	MayProbe bool
+	By       time.Time // when it stops waiting, or zero
 }
 
 // Room is what a provider's headers say is left of its quotas.

@@ -1,5 +1,7 @@
 package waitq
 
+import "time"
+
 // maxCost keeps sums of costs far from overflow.
 const maxCost = 1 << 30
 
@@ -77,7 +79,7 @@ func (l *lane) nextInOverload() *waiter {
 	if w := l.patient.front(); w != nil && l.lastTimed {
 		return w
 	}
-	if w := l.timed.front(); w.Front {
+	if w := l.timed.front(); w.Front && !w.stale(time.Now()) {
 		return w
 	}
 	return l.timed.back()

@@ -92,13 +92,19 @@ func (o *order) record(w *waiter, result error) {
 // overloaded reports whether l's waiters cannot all be served in time. That needs
 // pressure, and a miss that has happened or is sure to. A burst that drains in time
 // has no misses, and a pool of workers with a stray miss has no pressure; in both,
-// arrival order serves everyone.
+// arrival order serves everyone. A waiter that has gone stale is evidence enough.
 func (o *order) overloaded(l *lane) bool {
 	newest := l.timed.back()
-	if newest == nil || o.pressure <= overloadPressure {
+	if newest == nil {
 		return false
 	}
 	now := time.Now()
+	if l.timed.front().stale(now) {
+		return true
+	}
+	if o.pressure <= overloadPressure {
+		return false
+	}
 	if now.Before(o.missedUntil) {
 		return true
 	}

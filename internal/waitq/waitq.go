@@ -43,6 +43,9 @@ type Request struct {
 	Weight int
 	// Deadline is when the resource stops being of use. Zero means never.
 	Deadline time.Time
+	// Stale, unless zero, is when the waiter begins to lose its chance of being of use.
+	// With Shed, newer waiters then go before it.
+	Stale time.Time
 	// Front puts the waiter ahead of its own tenant's others: it has queued once
 	// already. It gains nothing over other tenants.
 	Front bool
@@ -137,6 +140,8 @@ func (q *Queue) Wait(ctx context.Context, r Request, try Try) error {
 	err = q.await(ctx, w, try)
 	return err
 }
+
+func (r Request) stale(now time.Time) bool { return !r.Stale.IsZero() && now.After(r.Stale) }
 
 func (r Request) misses(now time.Time, wait time.Duration) bool {
 	return !r.Deadline.IsZero() && wait >= r.Deadline.Sub(now)

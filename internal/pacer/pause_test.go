@@ -1,0 +1,82 @@
+package pacer
+
+import (
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// offer tries a request every 20ms for ten minutes. It returns the shares of them that the
+// pacer let go, and that the provider refused.
+func offer(cost Cost, refuses func() bool) (sent, refused float64) {
+	const tries = 30_000
+	p := New(time.Minute)
+	for range tries {
+		time.Sleep(20 * time.Millisecond)
+		mark, wait := p.Take(cost)
+		if wait > 0 {
+			continue
+		}
+		sent += 1.0 / tries
+		if refuses() {
+			refused += 1.0 / tries
+			p.Throttle(mark, nil, 2*time.Second, 0)
+		}
+	}
+	return sent, refused
+}
+
+func TestRandomRefusalsDoNotStopTheTraffic(t *testing.T) {
+	for _, share := range []float64{0.02, 0.2, 0.35} {
+		synctest.Test(t, func(t *testing.T) {
+			chance := rand.New(rand.NewPCG(1, 2))
+			if sent, _ := offer(Cost{MayProbe: true}, func() bool { return chance.Float64() < share }); sent < 0.95 {
+				t.Errorf("with %v refused at random, %.2f went", share, sent)
+			}
+		})
+	}
+}
+
+func TestPauseThatIsNeededHoldsEvenAfterOthersWereNot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		chance := rand.New(rand.NewPCG(1, 2))
+		start := time.Now()
+		late := 0
+		offer(Cost{MayProbe: true}, func() bool {
+			if time.Since(start) < 5*time.Minute {
+				return chance.Float64() < 0.1
+			}
+			late++
+			return true
+		})
+		if pauses := 150; late > pauses*5/4 {
+			t.Errorf("%d requests in %d pauses", late, pauses)
+		}
+	})
+}
+
+func TestRequestThatCannotAffordARefusalNeverProbes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var last time.Time
+		offer(Cost{}, func() bool {
+			if time.Since(last) < 2*time.Second {
+				t.Fatalf("a request went %v into a pause", time.Since(last))
+			}
+			last = time.Now()
+			return true
+		})
+	})
+}
+
+func TestRequestThatCannotOutwaitAPauseIsSentWhileSuchRequestsPass(t *testing.T) {
+	for share, wantSent := range map[float64]bool{0.7: true, 1: false} {
+		synctest.Test(t, func(t *testing.T) {
+			chance := rand.New(rand.NewPCG(1, 2))
+			cost := Cost{MayProbe: true, By: time.Now()}
+			if sent, _ := offer(cost, func() bool { return chance.Float64() < share }); (sent > 0.05) != wantSent {
+				t.Errorf("with %v refused, %.3f went", share, sent)
+			}
+		})
+	}
+}
