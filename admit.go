@@ -1,7 +1,6 @@
 package seawall
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -10,12 +9,8 @@ import (
 	"github.com/seawall-go/seawall/internal/waitq"
 )
 
-const (
-	// recheckAfter is how often a call looks again for what may come at any time.
-	recheckAfter = 100 * time.Millisecond
-	// scarceFor is how long after a shortage a lane still expects another.
-	scarceFor = time.Second
-)
+// recheckAfter is how often a call looks again for what may come at any time.
+const recheckAfter = 100 * time.Millisecond
 
 // admission takes a call from "wants to send" to "may send".
 type admission struct {
@@ -220,30 +215,6 @@ func (m *admission) recheck() time.Duration {
 	return max(min(recheckAfter, time.Until(m.waitUntil)/2), time.Millisecond)
 }
 
-// goAhead is called as the call leaves the gate to wait for a slot. While room is scarce
-// they go one at a time. Otherwise all would go, the first would use up the room, and
-// the rest would come back.
-func (m *admission) goAhead() {
-	if l := m.call.lane; l.scarce() {
-		l.ahead.Store(m.call)
-	}
-}
-
-func (m *admission) isAhead() bool { return m.call.lane.ahead.Load() == m.call }
-
-func (m *admission) mustStayBehind() bool {
-	k := m.call
-	ahead := k.lane.ahead.Load()
-	return ahead != nil && ahead != k && ahead.options.Priority >= k.options.Priority && k.lane.scarce()
-}
-
-// stepBack lets the next call go ahead, once this one's admission is over.
-func (m *admission) stepBack() {
-	if l := m.call.lane; l.ahead.CompareAndSwap(m.call, nil) {
-		l.gate.Wake()
-	}
-}
-
 // awaitSlot waits for one of the client's slots, and then claims the rest of the
 // permit. It may return nil without one, if the room has gone meanwhile.
 func (m *admission) awaitSlot() error {
@@ -306,69 +277,6 @@ func (m *admission) stuckBehindTimeouts() error {
 		return &failure{kind: ErrOverloaded, retry: true, advice: "every slot is taken, and the provider has stopped answering"}
 	}
 	return nil
-}
-
-// claim adds the client's quota and a target that is not in skip to a slot that is
-// held. If it cannot, it gives the slot back and says what is lacking.
-func (a *attempt) claim(ctx context.Context, skip []*target) (shortage, error) {
-	k := a.call
-	claimed := false
-	defer func() {
-		if !claimed {
-			a.charges.refundFrom(ctx, 0)
-			k.client.slots.giveBack(&a.slot)
-		}
-	}()
-
-	t, lack := k.pick(skip)
-	if t == nil {
-		// If nothing is lacking, a breaker has just changed, and the call looks again.
-		return cmp.Or(lack, shortage{reason: reasonQueue}), nil
-	}
-	wait, err := k.route.quota.take(ctx, k, &a.charges)
-	if err != nil {
-		return shortage{}, err
-	}
-	if wait > 0 {
-		return shortage{reasonQuota, wait}, nil
-	}
-	for t != nil {
-		short, err := t.acquire(ctx, a)
-		if err != nil {
-			return shortage{}, err
-		}
-		if short.reason == "" {
-			claimed = true
-			return shortage{}, nil
-		}
-		skip = append(skip, t)
-		var others shortage
-		t, others = k.pick(skip)
-		lack = lack.or(short).or(others)
-	}
-	return lack, nil
-}
-
-// notedShortage is a shortage that a lane remembers.
-type notedShortage struct {
-	shortage
-	scarceUntil time.Time
-}
-
-func (l *lane) latestShortage() notedShortage {
-	if s := l.lacking.Load(); s != nil {
-		return *s
-	}
-	return notedShortage{shortage: shortage{reason: reasonQueue}}
-}
-
-func (l *lane) scarce() bool { return !time.Now().After(l.latestShortage().scarceUntil) }
-
-func (m *admission) noteShortage(s shortage) {
-	m.waited = true
-	m.lacked = s
-	m.roomAt = time.Now().Add(s.wait)
-	m.call.lane.lacking.Store(&notedShortage{s, m.roomAt.Add(scarceFor)})
 }
 
 func (m *admission) lackedQuota() bool {

@@ -1,6 +1,7 @@
 package seawall
 
 import (
+	"slices"
 	"sync"
 
 	"golang.org/x/time/rate"
@@ -87,7 +88,9 @@ func (k *call) payForRetry(a *attempt) bool {
 	cfg := k.client.cfg
 	// After a 429 the pause holds the whole model back, so there is no storm to stop.
 	paced := a.throttled() && (a.failed.wait > 0 || !cfg.explicit.budget)
-	if cfg.retry.Budget == Off || paced {
+	// A call leaves each endpoint for good only once, so that multiplies the load on none.
+	left := slices.Contains(k.excluded, a.target) && !cfg.explicit.budget
+	if cfg.retry.Budget == Off || paced || left {
 		return true
 	}
 	return k.route.retries.spend(k.retryCredit()) || k.route.retries.spendReserve()

@@ -216,7 +216,7 @@ func (k *call) end(err error) error {
 		}
 	}
 	if k.route != nil {
-		c.leave(k)
+		defer c.leave(k) // last, so that Shutdown waits for the observers too
 	}
 	defer k.release()
 	if len(c.cfg.observers) > 0 {

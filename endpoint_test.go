@@ -163,7 +163,7 @@ func TestMissingModelLeavesTheEndpointItsOthers(t *testing.T) {
 func TestEveryKeyRefusedGivesTheRealError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, equals(4, failing(401)))
-		for range 3 {
+		for range 20 { // more than the retry budget would pay for
 			_, err := p.Chat(t.Context(), ask("hi"))
 			if e := wantKind(t, err, seawall.ErrAuth); e.Attempts != 4 {
 				t.Errorf("%d attempts", e.Attempts)

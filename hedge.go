@@ -33,7 +33,19 @@ func (h *Hedge) resolve() error {
 	return errors.Join(setting("Hedge.After", &h.After, 0), setting("Hedge.Budget", &h.Budget, defaultHedgeBudget))
 }
 
-// hedgeAfter returns how long k's request has alone, or zero for ever.
+// secondRequestAfter returns how long k's request has alone, or zero for ever, and
+// whether the second request is an early retry rather than a hedge.
+func (k *call) secondRequestAfter() (after time.Duration, early bool) {
+	if k.once || !k.generates() {
+		return 0, false
+	}
+	if after := k.hedgeAfter(); after > 0 {
+		return after, false
+	}
+	return k.earlyRetryAfter(), true
+}
+
+// hedgeAfter returns when to hedge k's request, or zero.
 func (k *call) hedgeAfter() time.Duration {
 	h := k.client.cfg.hedge
 	if h == nil {
@@ -48,28 +60,6 @@ func (k *call) hedgeAfter() time.Duration {
 	}
 	// A tenth of the budget is left over for runs of bad luck.
 	return k.route.answerTimes(k.info.Stream).Quantile(1-0.9*share, hedgeSamples)
-}
-
-// sendHedged sends first, and a second request beside it if that is slow. It
-// returns the attempt that answered or, if neither did, first; any other has
-// finished by then.
-func sendHedged[T any](first *attempt, request *http.Request, accept acceptor[T]) (T, *attempt) {
-	k := first.call
-	first.prepare()
-	var after time.Duration
-	early := false
-	if !k.once && k.generates() {
-		after = k.hedgeAfter()
-		if after == 0 {
-			after = k.earlyRetryAfter()
-			early = true
-		}
-	}
-	if after == 0 {
-		return send(first, request, accept), first
-	}
-	r := &race[T]{first: first, request: request, accept: accept, after: after, early: early}
-	return r.run()
 }
 
 // A race is a request and the second one that may follow it.

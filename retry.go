@@ -121,7 +121,7 @@ func run[T any](k *call, accept acceptor[T]) (T, *attempt, error) {
 
 		earlier := k.last
 		var result T
-		result, k.last = sendHedged(a, request, accept)
+		result, k.last = try(a, request, accept)
 		if k.last.failed == nil {
 			return result, k.last, nil
 		}

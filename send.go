@@ -29,6 +29,18 @@ func (a *attempt) prepare() {
 	a.ctx, a.cancel = context.WithCancelCause(a.call.ctx)
 }
 
+// try sends first, and a second request beside it if that is slow. It returns the
+// attempt that answered or, if neither did, first; any other has finished by then.
+func try[T any](first *attempt, request *http.Request, accept acceptor[T]) (T, *attempt) {
+	first.prepare()
+	after, early := first.call.secondRequestAfter()
+	if after == 0 {
+		return send(first, request, accept), first
+	}
+	r := &race[T]{first: first, request: request, accept: accept, after: after, early: early}
+	return r.run()
+}
+
 // send makes the request from template and has the reply accepted. On failure a is
 // finished, and a.failed says why.
 func send[T any](a *attempt, template *http.Request, accept acceptor[T]) T {
