@@ -161,6 +161,9 @@ func TestOtherFormatsAreNamed(t *testing.T) {
 		{"in.jsonl", "id,prompt\n1,a", "CSV"},
 		{"in.txt", "id\tquestion\n1\ta", "CSV"},
 		{"in.txt", `"name";"prompt"`, "CSV"},
+		{"in.txt", "Ticket number\tText of it\r\n1\tHello\r\n2\tBye\r\n", "tab-separated"},
+		{"in.txt", "工单导出\t\n\t\n编号\t内容\n1\t\"第一行\n第二行\n第三行\"\n2\t谢谢\n", "tab-separated"},
+		{"in.txt", "body\n" + strings.Repeat("Hello\n", 500) + "\"one\ntwo\"\n", "tab-separated"},
 		{"in.txt", prompts(1), ".jsonl"},
 		{"in", "What is a wall?", ".txt"},
 		{"in.xlsx", "PK\x03\x04\x14\x00\x06\x00", "xlsx"},
@@ -202,5 +205,18 @@ func TestBadArguments(t *testing.T) {
 	} {
 		_, err := batchfile.Run(t.Context(), j.chatter, tc.in, tc.out, j.Options)
 		j.wantError(err, tc.kind)
+	}
+}
+
+func TestPromptsWithSomeTabsOrQuotesAreNoTable(t *testing.T) {
+	for _, text := range []string{
+		"Translate:\tone\nWhy?\nHow?\n",
+		"\tone\n\ttwo\n\tthree\n",
+		"one\t\ntwo\t\nthree\t\n",
+		"\"Hello\" means what?\n\"An open quote\nA 5\" disk?\n",
+	} {
+		if s := newJob(t, "in.txt", text, seawalltest.Options{}).run(); s.Done != 3 {
+			t.Errorf("%q: got %v", text, s)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/batchfile"
 	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/limiter"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -299,6 +301,94 @@ func TestFallbackDoesNotHideAnOutage(t *testing.T) {
 		time.AfterFunc(time.Minute, func() { j.provider.SetFaults() })
 		if s := j.run(); s.Done != 300 || wasted.Load() > 40 {
 			t.Errorf("%v, with %d answers from the fallback", s, wasted.Load())
+		}
+	})
+}
+
+func TestKeepDegradedKeepsASecondKeysAnswers(t *testing.T) {
+	j := newJob(t, "in.jsonl", prompts(20), seawalltest.Options{})
+	empty := seawall.ChatFunc(func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) {
+		return nil, seawall.ErrQuotaExhausted
+	})
+	j.chatter = fallback.Chain(fallback.Options{}, empty, j.chatter)
+	j.KeepDegraded = true
+	j.run()
+	if j.wantAnswers(20); j.provider.Stats().Requests != 20 {
+		t.Errorf("%d requests for 20 rows", j.provider.Stats().Requests)
+	}
+}
+
+func TestFlawedAnswersAreCountedAndEmptyOnesFail(t *testing.T) {
+	choices := map[string]seawall.Choice{
+		"good":     {Message: seawall.Message{Content: `{"n": 1}`}},
+		"cut":      {Message: seawall.Message{Content: `{"n"`}, FinishReason: "MAX_TOKENS"},
+		"refused":  {Message: seawall.Message{Refusal: "No."}},
+		"filtered": {FinishReason: "content_filter: PROHIBITED_CONTENT"},
+		"off":      {Message: seawall.Message{Content: `{"n": "one"}`}},
+		"prose":    {Message: seawall.Message{Content: "One."}},
+		"blank":    {Message: seawall.Message{Content: " "}},
+		"thinks":   {Message: seawall.Message{Content: "<think>Well</think>"}},
+		"reasons":  {Message: seawall.Message{Reasoning: "Well"}, FinishReason: "length"},
+	}
+	const format = `{"type":"json_schema","json_schema":{"name":"n","schema":{"type":"object","properties":{"n":{"type":"integer"}}}}}`
+	var input strings.Builder
+	for name := range choices {
+		fmt.Fprintf(&input, `{"id":%q,"prompt":%[1]q,"response_format":%s}`+"\n", name, format)
+	}
+	j := newJob(t, "in.jsonl", input.String(), seawalltest.Options{})
+	j.chatter = seawall.ChatFunc(func(_ context.Context, req seawall.ChatRequest) (*seawall.ChatResponse, error) {
+		return &seawall.ChatResponse{Choices: []seawall.Choice{choices[req.Messages[0].Content]}}, nil
+	})
+
+	s := j.run()
+	if s.Done != 6 || s.Truncated != 1 || s.Refused != 1 || s.Filtered != 1 || s.OffSchema != 2 || strings.Count(s.String(), "\n") != 5 {
+		t.Errorf("got %#v", s)
+	}
+	failed := j.results(j.errs)
+	if len(failed) != 3 || failed["blank"].Error.Code != "empty" || failed["thinks"].Error.Code != "empty" || failed["reasons"].Error.Code != "truncated" {
+		t.Errorf("the failures are %s", j.read(j.errs))
+	}
+	if strings.Count(j.read(j.out), `"id":"batch_req_seawall1-`) != 6 {
+		t.Errorf("the output is not of version 1: %s", j.read(j.out))
+	}
+}
+
+func TestAnotherProtocolsAnswerIsStoredAsAChatCompletion(t *testing.T) {
+	j := newJob(t, "in.jsonl", prompts(1), seawalltest.Options{})
+	j.chatter = seawall.ChatFunc(func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) {
+		return &seawall.ChatResponse{
+			Choices: []seawall.Choice{{Message: seawall.Assistant("问1"), FinishReason: "end_turn"}},
+			Raw:     []byte(`{"type":"message","content":[{"type":"text","text":"问1"}],"stop_reason":"end_turn"}`),
+		}, nil
+	})
+	j.run()
+	if j.wantAnswers(1); !strings.Contains(j.read(j.out), `"finish_reason":"stop"`) {
+		t.Errorf("got %s", j.read(j.out))
+	}
+}
+
+func TestTimeLeftKnowsThatAQuotaComesInBursts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		j := newJob(t, "in.jsonl", prompts(1600), seawalltest.Options{Delay: time.Second})
+		c, err := seawall.New(seawall.WithBaseURL(j.provider.URL), seawall.WithHTTPTransport(j.provider.Transport()),
+			seawall.WithQuota(seawall.Quota{Requests: limiter.PerMinute(100)}))
+		j.must(err)
+		defer c.Close()
+		var progress strings.Builder
+		j.chatter = c
+		j.Progress = &progress
+		took := j.run().Elapsed
+
+		estimates := regexp.MustCompile(`(\w+) left`).FindAllStringSubmatch(progress.String(), -1)
+		for i, m := range estimates {
+			said, err := time.ParseDuration(m[1])
+			j.must(err)
+			if truth := took - time.Duration(i+1)*10*time.Second; (said - truth).Abs() > time.Minute+truth/5 {
+				t.Errorf("it said %v with %v left", said, truth)
+			}
+		}
+		if len(estimates) < 80 {
+			t.Errorf("%d estimates in %v", len(estimates), took)
 		}
 	})
 }

@@ -24,7 +24,7 @@ func Delimited(ctx context.Context, f *textfile.File, layout Layout) (*Table, er
 		r := &reading{grid: records(f, delimiter)}
 		r.sample = takeSample(r.grid, layout.HeaderRow)
 		r.header, r.err = r.sample.header(t, layout)
-		if best == nil || slices.Compare(r.rank(), best.rank()) > 0 {
+		if best == nil || slices.Compare(r.rank(layout), best.rank(layout)) > 0 {
 			best = r
 		}
 	}
@@ -42,9 +42,12 @@ type reading struct {
 	err    error
 }
 
-// rank prefers a reading that has the header, then more columns, and then rows
-// that fit. The last decides for a file of one column.
-func (r *reading) rank() []int {
+// rank prefers a reading that has the columns needed, even if its header is in doubt,
+// then more columns, and then rows that fit. The last decides for a file of one column.
+func (r *reading) rank(layout Layout) []int {
+	if r.err != nil && slices.ContainsFunc(r.sample.records, layout.fits) {
+		return []int{1, r.sample.likelyHeader().width()}
+	}
 	if r.err != nil {
 		return []int{0, r.sample.likelyHeader().width()}
 	}

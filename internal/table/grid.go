@@ -52,6 +52,12 @@ type Layout struct {
 	Delimiter rune
 }
 
+// fits reports whether r has every column needed.
+func (l Layout) fits(r Record) bool {
+	_, missing := firstMissing(r.Cells, l.Need)
+	return !missing
+}
+
 // sample is the start of a grid.
 type sample struct {
 	records []Record // none is empty
@@ -93,11 +99,7 @@ func (s sample) likelyHeader() Record {
 
 // header returns the first record that has every column needed.
 func (s sample) header(t *Table, layout Layout) (Record, error) {
-	hasAll := func(r Record) bool {
-		_, missing := firstMissing(r.Cells, layout.Need)
-		return !missing
-	}
-	i := slices.IndexFunc(s.records, hasAll)
+	i := slices.IndexFunc(s.records, layout.fits)
 	switch {
 	case i < 0 && s.err != nil:
 		return Record{}, s.err
@@ -125,7 +127,7 @@ func (s sample) header(t *Table, layout Layout) (Record, error) {
 		}
 	}
 	for _, below := range s.records[i+1:] {
-		if below.filled() > header.width() && hasAll(below) {
+		if below.filled() > header.width() && layout.fits(below) {
 			return Record{}, fmt.Errorf("%s: the header could be %s %d or %d; say which with -header-row", t.Path, t.Unit, header.Line, below.Line)
 		}
 	}

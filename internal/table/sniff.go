@@ -64,6 +64,9 @@ func Sniff(f *textfile.File) (Kind, error) {
 		return KindUnknown, fault(errors.New("this is JSON Lines, but in a .txt file each line is sent as it is; end the file's name in .jsonl"))
 	case !object && (delimited || tableHeader.Match(first)):
 		return KindDelimited, nil
+	case ext == ".json" || ext == ".jsonl" || ext == ".ndjson":
+		return KindUnknown, fault(fmt.Errorf("this is not JSON Lines, nor a JSON array; remove any comment or code fence and %s, "+
+			"or if each line is a prompt, end the file's name in .txt", JSONLinesAdvice))
 	case !plain:
 		return KindUnknown, nil
 	case mostRowsHaveTabs(f) || hasQuotedLineBreak(f):
