@@ -42,7 +42,8 @@ func simulate() *seawalltest.Server {
 					continue
 				}
 				if i >= len(samples)-4 {
-					if outage.Do(func() { downUntil = time.Now().Add(time.Second) }); time.Now().Before(downUntil) {
+					outage.Do(func() { downUntil = time.Now().Add(time.Second) })
+					if time.Now().Before(downUntil) {
 						return seawalltest.Reply{Status: http.StatusServiceUnavailable}
 					}
 				}
@@ -76,17 +77,18 @@ func askSamples(ctx context.Context, w io.Writer, s *settings, opts []seawall.Op
 
 	requests := func(yield func(seawall.ChatRequest) bool) {
 		for _, sample := range samples {
-			req := seawall.ChatRequest{Model: s.job.Model, MaxTokens: s.job.MaxTokens, MaxCompletionTokens: s.job.MaxCompletionTokens}
-			if s.job.System != "" {
-				req.Messages = append(req.Messages, seawall.System(s.job.System))
+			req := seawall.ChatRequest{Model: s.Model, MaxTokens: s.MaxTokens, MaxCompletionTokens: s.MaxCompletionTokens}
+			if s.System != "" {
+				req.Messages = append(req.Messages, seawall.System(s.System))
 			}
-			if req.Messages = append(req.Messages, seawall.User(sample.question)); !yield(req) {
+			req.Messages = append(req.Messages, seawall.User(sample.question))
+			if !yield(req) {
 				return
 			}
 		}
 	}
 	// More workers than slots, so that the client's own cap has work to do.
-	options := seawall.BatchOptions{Workers: 2 * s.job.Workers, Ordered: true, MaxPause: s.job.MaxPause, OnPause: func(cause error) {
+	options := seawall.BatchOptions{Workers: 2 * s.Concurrency, Ordered: true, MaxPause: s.MaxPause, OnPause: func(cause error) {
 		if cause != nil {
 			printf(w, "    (paused until the provider recovers: %s)\n", seawall.ErrorKind(cause))
 		}
