@@ -1,13 +1,13 @@
-// Command batch measures the real batch program, examples/batch, against a simulated
-// provider on loopback, and prints Markdown. docs/batches.md gives the figures.
+// Command batch measures the real programs, cmd/seawall and examples/batch, against a
+// simulated provider on loopback, and prints Markdown. docs/batches.md gives the figures.
+//
+// It fails if a row is lost or doubled, if a million CSV rows take over 200 MB, or if
+// ten times the rows take over one and a half times the processor time for each.
 package main
 
 import (
-	"bufio"
 	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -15,8 +15,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/seawall-go/seawall/seawalltest"
@@ -24,9 +26,15 @@ import (
 
 var (
 	rateRows    = flag.Int("rate-rows", 100_000, "rows of the rate run; 0 skips it")
-	scaleRows   = flag.Int("scale-rows", 1_000_000, "rows of the larger scale run, ten times the smaller; 0 skips both")
+	scaleRows   = flag.Int("scale-rows", 1_000_000, "rows of the larger scale runs, ten times the smaller; 0 skips them")
+	only        = flag.String("jobs", "lines,csv,embed,xlsx", "the jobs to scale")
 	concurrency = flag.Int("concurrency", 50, "requests at once")
 	delay       = flag.Duration("delay", 100*time.Millisecond, "mean time of an answer in the rate run")
+)
+
+const (
+	maxCSVMemory = 200e6 // for a million rows
+	maxGrowth    = 1.5   // of the processor time for a row, at ten times the rows
 )
 
 func main() {
@@ -38,115 +46,121 @@ func main() {
 }
 
 func run(ctx context.Context) (err error) {
-	dir, err := os.MkdirTemp("", "seawall-batch")
+	programs, err := os.MkdirTemp("", "seawall-batch")
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	defer func() { err = errors.Join(err, os.RemoveAll(programs)) }()
+	if err := build(ctx, programs); err != nil {
+		return err
+	}
+
+	fmt.Println("| Job | Rows | Answer takes | Time | CPU for a row | Share of the ideal rate | Peak memory | Resuming when done |")
+	fmt.Println("|---|--:|--:|--:|--:|--:|--:|--:|")
+	if *rateRows > 0 {
+		if _, err := measure(ctx, programs, jobs["csv"], *rateRows, *delay); err != nil {
+			return err
+		}
+	}
+	if *scaleRows == 0 {
+		return nil
+	}
+	for name := range strings.SplitSeq(*only, ",") {
+		if err := scale(ctx, programs, name); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func build(ctx context.Context, into string) error {
 	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/seawall-go/seawall").Output()
 	if err != nil {
 		return fmt.Errorf("finding the module; run this from the bench folder: %w", err)
 	}
-	program := filepath.Join(dir, "batch.exe")
-	build := exec.CommandContext(ctx, "go", "build", "-o", program, "./examples/batch") //nolint:gosec // our own folder
-	build.Dir, build.Stderr = string(bytes.TrimSpace(root)), os.Stderr
-	if err := build.Run(); err != nil {
+	cmd := exec.CommandContext(ctx, "go", "build", "-o", into, "./examples/batch", "./cmd/seawall") //nolint:gosec // our own folder
+	cmd.Dir = string(bytes.TrimSpace(root))
+	cmd.Stderr = os.Stderr
+	return cmd.Run()
+}
+
+// scale runs one job at two sizes, and checks the targets.
+func scale(ctx context.Context, programs, name string) error {
+	j, ok := jobs[name]
+	if !ok {
+		return errors.New("there is no such job")
+	}
+	small, err := measure(ctx, programs, j, *scaleRows/10, 0)
+	if err != nil {
 		return err
 	}
-
-	fmt.Println("| Rows | Answer takes | Time | Per row | Share of the ideal rate | Peak memory | Resuming when done |")
-	fmt.Println("|---|---|---|---|---|---|---|")
-	for _, t := range []trial{{*rateRows, *delay}, {*scaleRows / 10, 0}, {*scaleRows, 0}} {
-		if t.rows > 0 {
-			if err := t.measure(ctx, program, dir); err != nil {
-				return err
-			}
-		}
+	large, err := measure(ctx, programs, j, *scaleRows, 0)
+	if err != nil {
+		return err
+	}
+	if float64(large.cpuPerRow) > maxGrowth*float64(small.cpuPerRow) {
+		return fmt.Errorf("a row took %v, and %v in a tenth of the rows", large.cpuPerRow, small.cpuPerRow)
+	}
+	if name == "csv" && *scaleRows <= 1_000_000 && large.peak > maxCSVMemory {
+		return fmt.Errorf("it took %d bytes of memory", large.peak)
 	}
 	return nil
 }
 
-type trial struct {
-	rows  int
-	delay time.Duration
+type result struct {
+	cpuPerRow time.Duration
+	peak      int64 // zero if the system does not say
 }
 
-func (t trial) measure(ctx context.Context, program, dir string) error {
-	in, out := filepath.Join(dir, "in.jsonl"), filepath.Join(dir, "out.jsonl")
-	if err := writeInput(in, t.rows); err != nil {
-		return err
+// measure runs a job, runs it again when it is done, checks its output, and prints a line.
+func measure(ctx context.Context, programs string, j job, rows int, delay time.Duration) (r result, err error) {
+	dir, err := os.MkdirTemp(programs, "job")
+	if err != nil {
+		return r, err
 	}
-	answer := seawalltest.Reply{Text: strings.Repeat("A wall keeps the waves off. ", 7)}
-	provider := seawalltest.NewServer(seawalltest.Options{
-		Delay: t.delay, Sigma: 0.3, Keep: -1, Answer: func(seawalltest.Request) seawalltest.Reply { return answer },
-	})
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	in := filepath.Join(dir, j.in)
+	out := filepath.Join(dir, j.out)
+	if err := writeInput(in, rows); err != nil {
+		return r, err
+	}
+	var sent atomic.Int64
+	provider := seawalltest.NewServer(seawalltest.Options{Delay: delay, Sigma: 0.3, Keep: -1, Answer: func(r seawalltest.Request) seawalltest.Reply {
+		sent.Add(int64(max(len(r.Input), 1)))
+		return seawalltest.Reply{Text: answer}
+	}})
 	defer provider.Close()
 
+	args := slices.Concat(j.args, []string{"-in", in, "-out", out, "-base-url", provider.URL, "-model", "m", "-concurrency", strconv.Itoa(*concurrency)})
 	var took [2]time.Duration // to run, and to run again
-	var peak int64
 	for i := range took {
-		cmd := exec.CommandContext(ctx, program, //nolint:gosec // built above
-			"-in", in, "-out", out, "-base-url", provider.URL, "-model", "m", "-concurrency", strconv.Itoa(*concurrency))
+		cmd := exec.CommandContext(ctx, filepath.Join(programs, j.program), args...) //nolint:gosec // built above
 		cmd.Env = append(os.Environ(), "OPENAI_API_KEY=")
 		start := time.Now()
 		if said, err := cmd.CombinedOutput(); err != nil {
-			return fmt.Errorf("%w: %s", err, said)
+			return r, fmt.Errorf("%w: %s", err, said)
 		}
-		took[i], peak = time.Since(start), max(peak, peakMemory(cmd.ProcessState))
+		took[i] = time.Since(start)
+		r.peak = max(r.peak, peakMemory(cmd.ProcessState))
+		if i == 0 {
+			r.cpuPerRow = (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()) / time.Duration(rows)
+		}
 	}
 	stats := provider.Stats()
-	if stats.Requests != t.rows || stats.PeakInFlight > *concurrency {
-		return fmt.Errorf("%d requests, %d at once, for %d rows", stats.Requests, stats.PeakInFlight, t.rows)
+	if sent.Load() != int64(rows) || stats.PeakInFlight > *concurrency {
+		return r, fmt.Errorf("%d rows sent of %d, with %d requests at once", sent.Load(), rows, stats.PeakInFlight)
 	}
 
 	// The ideal keeps every slot busy from the program's start to its end.
-	share, memory := "", "unknown"
-	if t.delay > 0 {
+	share := ""
+	if delay > 0 {
 		share = fmt.Sprintf("%.1f%%", 100*stats.Busy.Seconds()/float64(*concurrency)/took[0].Seconds())
 	}
-	if peak > 0 {
-		memory = fmt.Sprintf("%d MB", peak/1e6)
+	memory := "unknown"
+	if r.peak > 0 {
+		memory = fmt.Sprintf("%d MB", r.peak/1e6)
 	}
-	fmt.Printf("| %d | %v | %.1f s | %d µs | %s | %s | %.1f s |\n",
-		t.rows, t.delay, took[0].Seconds(), took[0].Microseconds()/int64(t.rows), share, memory, took[1].Seconds())
-	return cmp.Or(checkOutput(out, t.rows), os.Remove(out))
-}
-
-func writeInput(path string, rows int) error {
-	f, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	w, text := bufio.NewWriter(f), strings.Repeat("Why build a wall by the sea? ", 7)
-	for i := range rows {
-		_, _ = fmt.Fprintf(w, `{"id": "request-%d", "prompt": "%s%[1]d"}`+"\n", i, text) // Flush reports it
-	}
-	return cmp.Or(w.Flush(), f.Close())
-}
-
-// checkOutput finds every row once.
-func checkOutput(path string, rows int) error {
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = f.Close() }() // nothing was written
-	seen, n := make([]bool, rows), 0
-	for d := json.NewDecoder(f); d.More(); n++ {
-		var r struct {
-			ID string `json:"custom_id"`
-		}
-		if err := d.Decode(&r); err != nil {
-			return err
-		}
-		i, err := strconv.Atoi(strings.TrimPrefix(r.ID, "request-"))
-		if err != nil || i < 0 || i >= rows || seen[i] {
-			return fmt.Errorf("row %q is unknown or doubled", r.ID)
-		}
-		seen[i] = true
-	}
-	if n != rows {
-		return fmt.Errorf("the output has %d rows of %d", n, rows)
-	}
-	return nil
+	fmt.Printf("| %s | %d | %v | %.1f s | %d µs | %s | %s | %.1f s |\n",
+		j.title, rows, delay, took[0].Seconds(), r.cpuPerRow.Microseconds(), share, memory, took[1].Seconds())
+	return r, j.check(out, rows)
 }
