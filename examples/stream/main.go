@@ -1,59 +1,157 @@
-// Command stream answers /?q=QUESTION in server-sent events, with a tool, a second provider and
-// quotas that its replicas share. Set REDIS_ADDR, and {PRIMARY,SECOND}_{URL,KEY,MODEL}.
+// Command stream is a chat service to start from. It serves OpenAI's chat completions
+// at /v1/chat/completions and plain events at /?q=QUESTION, with a tool, a second
+// vendor, a monthly cap for each tenant and quotas that its replicas share.
+//
+// With no settings it uses a simulated provider. docs/serving.md lists the settings,
+// which are environment variables.
 package main
 
 import (
-	"cmp"
-	"encoding/json"
+	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/fallback"
+	"github.com/seawall-go/seawall/httpchat"
 	"github.com/seawall-go/seawall/limiter"
 	"github.com/seawall-go/seawall/limiter/redislimit"
+	"github.com/seawall-go/seawall/tools"
 )
 
-func connect(name string) *seawall.Client {
-	shared := redislimit.Factory(redis.NewClient(&redis.Options{Addr: os.Getenv("REDIS_ADDR")}), redislimit.Options{Prefix: name + ":"})
-	c, err := seawall.New(seawall.WithBaseURL(os.Getenv(name+"_URL")), seawall.WithAPIKey(os.Getenv(name+"_KEY")), seawall.WithModel(os.Getenv(name+"_MODEL")),
-		seawall.WithQuota(seawall.Quota{Tokens: limiter.PerMinute(200_000), Factory: shared}), seawall.WithObserver(seawall.LogObserver(nil)))
-	if err != nil {
-		log.Fatalf("check %[1]s_URL and %[1]s_KEY: %v", name, err)
-	}
-	return c
-}
+const (
+	tokensPerMinute = 200_000 // at each vendor, for all replicas together
+	maxAnswerTokens = 2000
+	shutdownGrace   = 30 * time.Second
+)
 
 func main() {
-	chat := fallback.Chain(fallback.Options{Observer: seawall.LogObserver(nil)}, connect("PRIMARY"), connect("SECOND"))
-	http.HandleFunc("/{$}", func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "text/event-stream")
-		req := seawall.ChatRequest{Messages: []seawall.Message{seawall.User(r.FormValue("q"))}, Options: seawall.CallOptions{Restart: true}}
-		req.Tools = []seawall.Tool{{Name: "now", Description: "Tells the date and time."}}
-		answered := false
-		for turn := 0; turn < 5 && !answered; turn++ {
-			var reply seawall.Accumulator
-			for chunk, err := range chat.ChatStream(r.Context(), req) {
-				if err != nil {
-					fmt.Fprintf(w, "event: error\ndata: %s\n\n", seawall.ErrorKind(err))
-					return
-				}
-				reply.Add(chunk)
-				data, _ := json.Marshal(map[string]any{"turn": turn, "text": chunk.Text, "reset": chunk.Reset})
-				fmt.Fprintf(w, "data: %s\n\n", data)
-				w.(http.Flusher).Flush()
-			}
-			m := reply.Response().Message()
-			req.Messages, answered = append(req.Messages, m), len(m.ToolCalls) == 0
-			for _, call := range m.ToolCalls {
-				req.Messages = append(req.Messages, seawall.ToolResult(call.ID, time.Now().Format(time.RFC1123)))
-			}
+	if err := run(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run() error {
+	s, err := readSettings()
+	if err != nil {
+		return err
+	}
+	if len(s.vendors) == 0 {
+		provider := simulate(&s)
+		defer provider.Close()
+	}
+
+	// Redis keeps the tenants' accounts and the quotas for all replicas.
+	var rdb *redis.Client
+	ledger := limiter.NewLedger()
+	if s.redisAddr != "" {
+		rdb = redis.NewClient(&redis.Options{Addr: s.redisAddr})
+		defer rdb.Close()
+		ledger, err = redislimit.NewLedger(rdb, redislimit.Options{Prefix: "stream:"})
+		if err != nil {
+			return err
 		}
-		fmt.Fprintf(w, "event: done\ndata: %t\n\n", answered)
+	}
+
+	var steps []seawall.Chatter
+	for _, v := range s.vendors {
+		client, err := connect(v, s.monthlyCap, ledger, rdb)
+		if err != nil {
+			return fmt.Errorf("check %[1]s_URL and %[1]s_KEY: %w", v.name, err)
+		}
+		defer client.Close()
+		steps = append(steps, client)
+	}
+
+	// The chain is inside the loop, so the second vendor can take over at any turn.
+	chain := fallback.Chain(fallback.Options{Observer: seawall.LogObserver(nil)}, steps...)
+	now := tools.Func("now", "Tells the date and time.", func(context.Context, struct{}) (string, error) {
+		return time.Now().Format(time.RFC1123), nil
 	})
-	log.Fatal((&http.Server{Addr: cmp.Or(os.Getenv("ADDR"), "localhost:8000"), ReadHeaderTimeout: time.Minute}).ListenAndServe())
+	loop, err := tools.New(chain, tools.Options{MaxTurns: 5}, now)
+	if err != nil {
+		return err
+	}
+	handler, err := routes(loop, s.tenants)
+	if err != nil {
+		return err
+	}
+	return serve(s.addr, handler)
+}
+
+// connect returns the client for one vendor. All share the ledger, so a tenant has
+// one cap, whoever answers.
+func connect(v vendor, monthlyCap float64, ledger *limiter.Ledger, rdb *redis.Client) (*seawall.Client, error) {
+	quota := seawall.Quota{Tokens: limiter.PerMinute(tokensPerMinute)}
+	if rdb != nil {
+		quota.Factory = redislimit.Factory(rdb, redislimit.Options{Prefix: v.name + ":"})
+	}
+	opts := []seawall.Option{
+		seawall.WithBaseURL(v.url), seawall.WithAPIKey(v.key), seawall.WithModel(v.model), seawall.WithProtocol(v.protocol),
+		seawall.WithQuota(quota), seawall.WithObserver(seawall.LogObserver(nil)),
+	}
+	if v.price != nil {
+		opts = append(opts, seawall.WithPrices(map[string]seawall.Price{v.model: *v.price}))
+	}
+	if monthlyCap != seawall.Off {
+		// A real service would look up the tenant's plan here.
+		limit := func(context.Context, string) (float64, error) { return monthlyCap, nil }
+		opts = append(opts, seawall.WithSpend(seawall.Spend{Limit: limit, Ledger: ledger}))
+	}
+	return seawall.New(opts...)
+}
+
+func routes(loop *tools.Loop, tenants tenants) (http.Handler, error) {
+	completions, err := httpchat.New(loop, httpchat.Options{
+		Prepare: func(r *http.Request, req *seawall.ChatRequest) (context.Context, error) {
+			tenant, ok := tenants.identify(r)
+			if !ok {
+				return nil, &httpchat.Error{Status: http.StatusUnauthorized, Message: unknownKey}
+			}
+			req.Model = "" // each vendor's client has its own
+			req.MaxTokens = maxAnswerTokens
+			req.Options.Tenant = tenant
+			return r.Context(), nil
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/v1/chat/completions", completions)
+	mux.Handle("/{$}", events(loop, tenants))
+	return mux, nil
+}
+
+// serve listens until a signal comes, and then lets the answers in progress finish.
+// The clients must stay open until then, since a tool loop may need another turn.
+func serve(addr string, handler http.Handler) error {
+	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	server := &http.Server{Addr: addr, Handler: handler, ReadHeaderTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	failed := make(chan error, 1)
+	go func() { failed <- server.ListenAndServe() }()
+	log.Printf("serving http://%s/v1/chat/completions", addr)
+
+	select {
+	case err := <-failed:
+		return err
+	case <-signalled.Done():
+	}
+	stop() // a second signal ends the process at once
+	log.Print("finishing the answers in progress")
+	ctx, cancel := context.WithTimeout(context.Background(), shutdownGrace)
+	defer cancel()
+	if err := server.Shutdown(ctx); err != nil {
+		return errors.Join(fmt.Errorf("answers were cut after %v: %w", shutdownGrace, err), server.Close())
+	}
+	return nil
 }
