@@ -136,7 +136,11 @@ func routes(loop *tools.Loop, tenants tenants) (http.Handler, error) {
 func serve(addr string, handler http.Handler) error {
 	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	server := &http.Server{Addr: addr, Handler: handler, ReadHeaderTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Addr: addr, Handler: handler,
+		// There is no WriteTimeout, which would cut a long answer. The handlers limit each write.
+		ReadHeaderTimeout: time.Minute, ReadTimeout: 5 * time.Minute, IdleTimeout: 2 * time.Minute,
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.ListenAndServe() }()
 	log.Printf("serving http://%s/v1/chat/completions", addr)

@@ -118,7 +118,8 @@ func shown(events string) (text string) {
 			Reset bool
 		}
 		if json.Unmarshal([]byte(strings.TrimPrefix(line, "data: ")), &e) == nil {
-			if text += e.Text; e.Reset {
+			text += e.Text
+			if e.Reset {
 				text = ""
 			}
 		}
@@ -161,7 +162,8 @@ func TestQuotaIsKeptInRedis(t *testing.T) {
 	ask := start(t, addr, provider(t, seawalltest.Options{}), provider(t, seawalltest.Options{}))
 	// On a busy machine a decision may time out, and be made locally.
 	for began := time.Now(); time.Since(began) < 20*time.Second; time.Sleep(100 * time.Millisecond) {
-		if ask(); len(rdb.Keys(t.Context(), "PRIMARY:*tokens:big*").Val()) > 0 {
+		ask()
+		if len(rdb.Keys(t.Context(), "PRIMARY:*tokens:big*").Val()) > 0 {
 			return
 		}
 	}
@@ -220,14 +222,17 @@ func TestATenantsCapHoldsOverVendorsAndReplicas(t *testing.T) {
 }
 
 func TestABadSettingIsNamed(t *testing.T) {
+	unused := provider(t, seawalltest.Options{})
+	host, _, _ := strings.Cut(strings.TrimPrefix(unused.URL, "http://"), "/")
 	for want, env := range map[string][]string{
 		"TENANTS":          {"TENANTS=acme"},
 		"MONTHLY_CAP":      {"MONTHLY_CAP=-5"},
 		"SECOND_PROTOCOL":  {"SECOND_PROTOCOL=smoke"},
 		"PRIMARY_PRICE is": {"PRIMARY_PRICE=3"},
-		"needs PRIMARY_":   {"PRIMARY_URL=http://127.0.0.1:1/v1", "MONTHLY_CAP=5"},
+		"needs PRIMARY_":   {"PRIMARY_URL=" + unused.URL, "MONTHLY_CAP=5"},
 		"PRIMARY_URL":      {"PRIMARY_URL=nonsense"},
 	} {
+		env = append(env, "ADDR=127.0.0.1:0", "REDIS_ADDR="+host)
 		if out, err := command(t, env...).CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
 			t.Errorf("%v: got %s, %v", env, out, err)
 		}
