@@ -145,8 +145,10 @@ func (r *run) ask() (*seawall.ChatResponse, error) {
 		// No other step can answer now, so waiting and retrying is all that is left.
 		ctx = step.Alone(ctx)
 	}
+	req := r.req
+	req.Messages = sendable(req.Messages)
 	if r.yield == nil {
-		resp, err := r.chatter.Chat(ctx, r.req)
+		resp, err := r.chatter.Chat(ctx, req)
 		if err == nil && resp == nil {
 			return nil, chatter.ErrNoAnswer
 		}
@@ -154,7 +156,7 @@ func (r *run) ask() (*seawall.ChatResponse, error) {
 	}
 
 	var whole seawall.Accumulator
-	for c, err := range r.chatter.ChatStream(ctx, r.req) {
+	for c, err := range r.chatter.ChatStream(ctx, req) {
 		if err != nil {
 			return nil, err
 		}

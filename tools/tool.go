@@ -66,11 +66,7 @@ func Func[In, Out any](name, description string, f func(context.Context, In) (Ou
 	format := s.Loose()
 	t.spec.Parameters = format.Schema
 	t.bind = func(arguments string) (invocation, error) {
-		// Models write either for a call that needs no arguments.
-		if trimmed := strings.TrimSpace(arguments); trimmed == "" || trimmed == "null" {
-			arguments = "{}"
-		}
-		in, _, err := schema.Decode[In](s, format.Unwrap([]byte(arguments)))
+		in, _, err := schema.Decode[In](s, format.Unwrap([]byte(emptyAsObject(arguments))))
 		if err != nil {
 			return nil, fmt.Errorf("the arguments do not fit the tool's schema: %w", err)
 		}

@@ -336,9 +336,33 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 	}
 }
 
-// The real server always calls a tool when the user spoke last, and its grammar
-// holds the arguments to the schema.
-func TestLiveLoop(t *testing.T) {
+func TestArgumentsThatAreNoObjectGoBackInOne(t *testing.T) {
+	eachWay(t, func(t *testing.T, run way) {
+		var paid payments
+		const cut = `{"to":"北`
+		p := scripted(t, "a", calling("pay "+cut, "pay [1]", "pay null", pay), saying("Done."))
+		r, err := run(newLoop(t, p, tools.Options{}, paid.tool()), t.Context(), ask())
+		if err != nil || r.Messages[1].ToolCalls[0].Arguments != cut {
+			t.Fatalf("got %+v, %v", r, err)
+		}
+		var second seawall.ChatRequest
+		if err := json.Unmarshal(p.srv.Requests()[1].Body, &second); err != nil {
+			t.Fatal(err)
+		}
+		var sent []string
+		for _, call := range second.Messages[1].ToolCalls {
+			sent = append(sent, call.Arguments)
+		}
+		want := []string{`{"unparsed":"{\"to\":\"北"}`, `{"unparsed":"[1]"}`, `{}`, `{"to":"Ada","cents":5}`}
+		if !slices.Equal(sent, want) {
+			t.Errorf("sent %q, want %q", sent, want)
+		}
+		paid.want(t, 1)
+	})
+}
+
+func llama(t *testing.T) *seawall.Client {
+	t.Helper()
 	url := os.Getenv("SEAWALL_TEST_LLAMA")
 	if url == "" {
 		t.Skip("SEAWALL_TEST_LLAMA is not set")
@@ -347,7 +371,29 @@ func TestLiveLoop(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer c.Close()
+	t.Cleanup(func() { _ = c.Close() })
+	return c
+}
+
+// The real server answers 500 to an earlier call whose arguments are not JSON.
+func TestLiveModelIsToldOfBrokenArguments(t *testing.T) {
+	var paid payments
+	req := ask()
+	req.Temperature = new(0.0)
+	req.MaxTokens = 5
+	broken := seawall.ToolCall{ID: "call00001", Name: "pay", Arguments: `{"to": "A`}
+	req.Messages = append(req.Messages, seawall.Message{Role: "assistant", ToolCalls: []seawall.ToolCall{broken}})
+	r, err := newLoop(t, llama(t), tools.Options{}, paid.tool()).Resume(t.Context(), req)
+	if told := results(r.Messages); err != nil || r.Response == nil || len(told) == 0 || !strings.Contains(told[0], "not valid JSON") {
+		t.Errorf("got %+v, %v", r, err)
+	}
+	paid.want(t, 0)
+}
+
+// The real server always calls a tool when the user spoke last, and its grammar
+// holds the arguments to the schema.
+func TestLiveLoop(t *testing.T) {
+	c := llama(t)
 	for name, run := range map[string]way{"Run": (*tools.Loop).Run, "Stream": streamed} {
 		type setting struct {
 			On bool `json:"on"`
