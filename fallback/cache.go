@@ -51,8 +51,7 @@ type CacheOptions struct {
 // request and gets its own copy of the answer; a stream gets every chunk from the
 // first. The request has the context values of the first caller, and ends when the
 // last one leaves. Callers whose deadlines are far apart may still send one each. A
-// stream is held in memory while it runs, and one of over 64 MiB ends with
-// [seawall.ErrProtocol].
+// stream is held in memory while it runs, within the limits that [Hold] has.
 func Cache(c seawall.Chatter, o CacheOptions) seawall.Chatter {
 	switch {
 	case chatter.IsNil(c):

@@ -196,11 +196,12 @@ func (f *flight) record(ctx context.Context, c seawall.Chatter, req seawall.Chat
 		if err != nil {
 			return nil, err
 		}
-		if err := size.add(chunk); err != nil {
+		kept, err := size.add(chunk)
+		if err != nil {
 			return nil, err
 		}
-		whole.Add(chunk)
-		f.add(copyChunk(chunk))
+		whole.Add(kept)
+		f.add(copyChunk(kept))
 	}
 	if err := size.end(ctx); err != nil {
 		return nil, err

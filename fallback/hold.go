@@ -15,7 +15,8 @@ import (
 // next step of a chain, and the consumer never sees a Reset or part of a broken
 // answer. The price is the wait for the first chunk. Plain calls pass unchanged.
 //
-// A stream of over 64 MiB ends with [seawall.ErrProtocol].
+// A stream of over 64 MiB ends with [seawall.ErrProtocol]. Past 16 MiB, chunks that
+// carry output are held without their Raw.
 func Hold(c seawall.Chatter) seawall.Chatter {
 	if chatter.IsNil(c) {
 		return invalid("Hold was given a nil Chatter; give it a client")
@@ -54,16 +55,22 @@ func (h held) collect(ctx context.Context, req seawall.ChatRequest) ([]seawall.C
 			size = 0
 			continue
 		}
-		if err := size.add(c); err != nil {
+		kept, err := size.add(c)
+		if err != nil {
 			return nil, err
 		}
-		chunks = append(chunks, c)
+		chunks = append(chunks, kept)
 	}
 	return chunks, size.end(ctx)
 }
 
-// maxStreamBytes bounds the chunks of one stream that are kept in memory.
-const maxStreamBytes = 64 << 20
+const (
+	// maxStreamBytes bounds the chunks of one stream that are kept in memory.
+	maxStreamBytes = 64 << 20
+	// maxBytesWithRaw is the size after which pieces of output lose their Raw. An event
+	// is a hundred times its token, so an answer of 128,000 would not fit otherwise.
+	maxBytesWithRaw = maxStreamBytes / 4
+)
 
 var errStreamTooLarge = fmt.Errorf("%w: the stream is over the %d MiB that package fallback holds; set MaxTokens",
 	seawall.ErrProtocol, maxStreamBytes>>20)
@@ -71,15 +78,21 @@ var errStreamTooLarge = fmt.Errorf("%w: the stream is over the %d MiB that packa
 // streamSize counts the bytes of a stream that is kept in memory.
 type streamSize int
 
-func (s *streamSize) add(c seawall.Chunk) error {
-	// What every chunk repeats is held once.
-	c.ID = ""
-	c.Model = ""
-	*s += streamSize(footprint(reflect.ValueOf(&c)))
-	if *s > maxStreamBytes {
-		return errStreamTooLarge
+// add counts c, and returns it as it is to be kept.
+func (s *streamSize) add(c seawall.Chunk) (seawall.Chunk, error) {
+	isOutput := c.Text != "" || c.Reasoning != "" || len(c.ToolCalls) > 0
+	if isOutput && *s > maxBytesWithRaw {
+		c.Raw = nil
 	}
-	return nil
+	// What every chunk repeats is held once.
+	counted := c
+	counted.ID = ""
+	counted.Model = ""
+	*s += streamSize(footprint(reflect.ValueOf(&counted)))
+	if *s > maxStreamBytes {
+		return seawall.Chunk{}, errStreamTooLarge
+	}
+	return c, nil
 }
 
 // end returns an error if a stream that ended without one cannot be taken as whole.

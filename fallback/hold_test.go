@@ -1,6 +1,8 @@
 package fallback_test
 
 import (
+	"context"
+	"iter"
 	"testing"
 	"time"
 
@@ -60,4 +62,42 @@ func TestHoldDeliversNothingOfAFailedStream(t *testing.T) {
 			}
 		}
 	})
+}
+
+// longAnswer streams a token in each chunk, with an event as large as Azure's, and
+// then a chunk that has only its event.
+type longAnswer struct {
+	seawall.ChatFunc
+	tokens int
+}
+
+func (a longAnswer) ChatStream(context.Context, seawall.ChatRequest) iter.Seq2[seawall.Chunk, error] {
+	return func(yield func(seawall.Chunk, error) bool) {
+		token := seawall.Chunk{Text: "word", Raw: make([]byte, 600)}
+		for range a.tokens {
+			if !yield(token, nil) {
+				return
+			}
+		}
+		yield(seawall.Chunk{Raw: []byte("citations")}, nil)
+	}
+}
+
+func TestTheLongestAnswersFitInMemory(t *testing.T) {
+	long := longAnswer{tokens: 128_000}
+	for name, c := range map[string]seawall.Chatter{"Hold": fallback.Hold(long), "Cache": cache(long)} {
+		var tokens, withRaw int
+		var last seawall.Chunk
+		for chunk, err := range c.ChatStream(t.Context(), ask("hi")) {
+			if err != nil {
+				t.Fatalf("%s: %v", name, err)
+			}
+			tokens += len(chunk.Text) / len("word")
+			withRaw += min(len(chunk.Raw), 1)
+			last = chunk
+		}
+		if tokens != long.tokens || withRaw < 20_000 || string(last.Raw) != "citations" {
+			t.Errorf("%s: got %d tokens, %d events and at last %q", name, tokens, withRaw, last.Raw)
+		}
+	}
 }
