@@ -69,6 +69,9 @@ func (m merged) share(ctx context.Context, req *seawall.ChatRequest, stream bool
 		w.flight = m.flights.join(ctx, w, key, o.Header, m.work(copyRequest(*req)))
 		defer w.leave(ctx)
 		delivered, err := take(w)
+		if err != nil && m.flights.isCommitted(w.flight) {
+			return false, chatter.Final(err) // also for a caller who left before the flight ended
+		}
 		if err == nil || delivered || step.IsFinal(err) || !w.outlasts(ctx) {
 			return false, err
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -200,5 +201,25 @@ func TestAsAChatterItShowsOnlyTheCallersOwnTools(t *testing.T) {
 		if resp.Text() != "One moment.\n\nAll done." {
 			t.Errorf("the texts of two turns: got %q, %v", resp.Text(), err)
 		}
+	})
+}
+
+func TestLeavingAMergedCallAfterItsToolIsFinal(t *testing.T) {
+	eachChatWay(t, "", func(t *testing.T, chat chatWay) {
+		var paid payments
+		slow := with(saying("Done."), func(r *seawalltest.Reply) { r.Delay = 10 * time.Second })
+		c := fallback.Cache(newLoop(t, scripted(t, "a", calling(pay), slow), tools.Options{}, paid.tool()), fallback.CacheOptions{})
+		var patient sync.WaitGroup
+		patient.Go(func() { _, _ = chat(c, t.Context(), ask()) })
+		synctest.Wait()
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := chat(c, ctx, ask())
+		if e, ok := errors.AsType[*seawall.Error](err); !ok || !errors.Is(e, seawall.ErrTimeout) || e.Retryable() {
+			t.Errorf("got %v, want a timeout that invites no retry", err)
+		}
+		patient.Wait()
+		paid.want(t, 1)
 	})
 }
