@@ -107,6 +107,17 @@ func TestBreakerOpensOnAHangAndTrafficReturns(t *testing.T) {
 	}
 }
 
+func TestRetryAfterOfTwoSecondsIsWaitedFor(t *testing.T) {
+	eachWay(t, "", func(t *testing.T, call way) {
+		for range 10 { // whatever the jitter
+			a := newProvider(t, "a", seawalltest.Options{})
+			a.srv.Script(seawalltest.Reply{Status: 429, RetryAfter: 2 * time.Second})
+			resp, err := call(chain(a, sorry), t.Context(), ask("hi"))
+			wantAnswer(t, resp, err, "from a", "a.test/big")
+		}
+	})
+}
+
 func TestLongRetryAfterCostsNoWait(t *testing.T) {
 	for _, limit := range []time.Duration{0, 10 * time.Minute} {
 		eachWay(t, limit.String(), func(t *testing.T, call way) {

@@ -103,7 +103,9 @@ func (c causes) join() *seawall.Error {
 			waits = append(waits, e.RetryAfter)
 		}
 	}
-	if len(waits) > 0 {
+	if i := slices.IndexFunc(c, isSpendLimit); i >= 0 {
+		all.RetryAfter = c[i].RetryAfter // until then no provider is asked past that step
+	} else if len(waits) > 0 {
 		all.RetryAfter = slices.Min(waits) // one step is enough for an answer
 	}
 	return all

@@ -143,3 +143,35 @@ func TestHeadersOfTheCallerAndOfAStep(t *testing.T) {
 		}
 	})
 }
+
+func TestATenantsCapInAChainIsThatTenantsAlone(t *testing.T) {
+	eachWay(t, "", func(t *testing.T, call way) {
+		caps := map[string]float64{"paying": 100, "spent": 0}
+		a := newProvider(t, "a", seawalltest.Options{},
+			seawall.WithPrices(map[string]seawall.Price{"big": {Input: 1, Output: 1}}),
+			seawall.WithSpend(seawall.Spend{Limit: func(_ context.Context, tenant string) (float64, error) { return caps[tenant], nil }}))
+		b := healthy(t, "b", 0)
+		c := chain(cache(a), b, sorry)
+		as := func(tenant string) context.Context {
+			return seawall.WithCallOptions(t.Context(), seawall.CallOptions{Tenant: tenant})
+		}
+
+		for range 30 {
+			resp, err := call(c, as("paying"), ask("hi"))
+			wantAnswer(t, resp, err, "from a", "a.test/big")
+			resp, err = call(c, as("spent"), ask("hi"))
+			wantAnswer(t, resp, err, "sorry", "static", seawall.ErrSpendLimit)
+		}
+		caps["paying"] = 0
+		resp, err := call(c, as("paying"), ask("hi"))
+		wantAnswer(t, resp, err, "from a", "cache", seawall.ErrSpendLimit)
+		b.wantRequests(t, 0)
+
+		_, alone := call(a, as("spent"), ask("hi"))
+		_, chained := call(chain(failing(t, "down", 503), a), as("spent"), ask("hi"))
+		want := wantKind(t, alone, seawall.ErrSpendLimit).RetryAfter
+		if e := wantKind(t, chained, seawall.ErrSpendLimit); e.RetryAfter != want || want < time.Hour || e.Retryable() {
+			t.Errorf("got %v with a wait of %v, want %v", e, e.RetryAfter, want)
+		}
+	})
+}

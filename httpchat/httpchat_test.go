@@ -20,6 +20,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/httpchat"
+	"github.com/seawall-go/seawall/internal/ledger"
 	"github.com/seawall-go/seawall/seawalltest"
 	"github.com/seawall-go/seawall/tools"
 )
@@ -239,9 +240,10 @@ func TestErrorsGetTheirStatusAndShowNothingOfTheProvider(t *testing.T) {
 		}
 	}
 
+	ledgerAway := fmt.Errorf("%w: %w", seawall.ErrSpendLimit, &ledger.CapError{Outage: errors.New("secret")})
 	for kind, want := range map[error]string{
 		seawall.ErrSpendLimit: "429 60 false", seawall.ErrOverloaded: "503 60 ", seawall.ErrCircuitOpen: "503 60 ",
-		seawall.ErrClosed: "503 60 ", errors.New("secret"): "500 60 ",
+		seawall.ErrClosed: "503 60 ", errors.New("secret"): "500 60 ", ledgerAway: "503 60 ",
 	} {
 		c := seawall.ChatFunc(func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) {
 			return nil, &seawall.Error{Err: kind, RetryAfter: time.Minute}

@@ -10,6 +10,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/chatter"
 	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/ledger"
 	"github.com/seawall-go/seawall/internal/step"
 )
 
@@ -68,7 +69,8 @@ func problemOf(err error, callerChoseModel bool) *problem {
 	}
 	// SDKs retry every 429 and 5xx. That would run a tool again, or repeat what cannot pass.
 	hopeless := p.status == http.StatusBadGateway && !e.Retryable()
-	p.noRetry = step.IsFinal(err) || errors.Is(err, seawall.ErrSpendLimit) || hopeless
+	spent := errors.Is(err, seawall.ErrSpendLimit) && !ledgerIsAway(err)
+	p.noRetry = step.IsFinal(err) || spent || hopeless
 	return p
 }
 
@@ -78,6 +80,8 @@ func describe(err error, callerChoseModel bool) *problem {
 	}
 	// Of a chain's failures, these ended it, whatever came before.
 	switch {
+	case ledgerIsAway(err):
+		return unavailable()
 	case errors.Is(err, seawall.ErrSpendLimit):
 		p := newProblem(http.StatusTooManyRequests, "insufficient_quota", "You have reached your spending limit for this period.")
 		p.Type = "insufficient_quota"
@@ -94,7 +98,7 @@ func describe(err error, callerChoseModel bool) *problem {
 	case "rate_limited":
 		return newProblem(http.StatusTooManyRequests, "rate_limit_exceeded", "Too many requests. Try again later.")
 	case "overloaded", "circuit_open", "closed", "canceled":
-		return newProblem(http.StatusServiceUnavailable, "unavailable", "The service cannot answer now. Try again later.")
+		return unavailable()
 	case "timeout", "connect_timeout", "read_timeout":
 		return newProblem(http.StatusGatewayTimeout, "timeout", "The model did not answer in time.")
 	case "other":
@@ -114,6 +118,17 @@ func describeBadRequest(err error, callerChoseModel bool) *problem {
 	default:
 		return providerFailed()
 	}
+}
+
+// ledgerIsAway reports whether a spend cap refused the call only because its
+// accounts cannot be reached. The tenant may have plenty left.
+func ledgerIsAway(err error) bool {
+	refusal, ok := errors.AsType[*ledger.CapError](err)
+	return ok && refusal.Outage != nil
+}
+
+func unavailable() *problem {
+	return newProblem(http.StatusServiceUnavailable, "unavailable", "The service cannot answer now. Try again later.")
 }
 
 func providerFailed() *problem {
