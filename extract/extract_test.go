@@ -62,6 +62,10 @@ func TestReadsThroughWhatModelsPutAroundJSON(t *testing.T) {
 		"```json\n" + ada + "\n```",
 		"```JSON\r\n" + ada + "\r\n```\r\n",
 		"```" + ada + "```",
+		"```json" + ada + "```",
+		"``` json\n" + ada + "\n```",
+		"````json5\n" + ada + "\n````",
+		"```javascript\n" + ada + "\n```",
 		"```json\n" + ada,
 		"好的：\n```json\n" + ada + "\n```\nAnything else?",
 		"<think>maybe ```json\n{\"name\":\"Bob\",\"age\":1}\n```</think>\n```json\n" + ada + "\n```",
@@ -178,9 +182,11 @@ func TestTypesOtherThanPlainStructs(t *testing.T) {
 		Bytes []byte
 		Raw   json.RawMessage
 		Maybe *int
+		Until *time.Time
+		Mood  *mood
 	}
 	want := special{When: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Bytes: []byte("hi"), Raw: json.RawMessage(`{"a":1}`)}
-	wantValue(t, want, `{"When":"2026-01-02T03:04:05Z","Bytes":"aGk=","Raw":{"a":1},"Maybe":null}`)
+	wantValue(t, want, `{"When":"2026-01-02T03:04:05Z","Bytes":"aGk=","Raw":{"a":1},"Maybe":null,"Until":null,"Mood":null}`)
 }
 
 func TestTheRequestIsStrictAndTheCallersIsUntouched(t *testing.T) {

@@ -2,10 +2,15 @@ package extract
 
 import (
 	"encoding/json"
+	"regexp"
 	"strings"
 )
 
 const fence = "```"
+
+// restOfOpening matches what may follow a fence that opens a block: more backticks,
+// and the name of any language on that line, or "json" with the value right after it.
+var restOfOpening = regexp.MustCompile("(?i)^`*[ \t]*(?:[a-z][a-z0-9]*[ \t]*\r?\n|json)?")
 
 // unfence returns the JSON in the only Markdown code block of text, or else text.
 // Of two blocks either could be the answer, so neither is taken.
@@ -14,10 +19,7 @@ func unfence(text string) string {
 	if !found || json.Valid([]byte(text)) {
 		return text
 	}
-	block = strings.TrimLeft(block, "`")
-	if len(block) >= len("json") && strings.EqualFold(block[:len("json")], "json") {
-		block = strings.TrimLeft(block[len("json"):], "c") // or jsonc
-	}
+	block = block[len(restOfOpening.FindString(block)):]
 
 	// The decoder finds the end, since a string in the value may hold a fence.
 	d := json.NewDecoder(strings.NewReader(block))

@@ -77,6 +77,7 @@ func TestCheckCorrectsOnlyWhatLosesNothing(t *testing.T) {
 		`{"pet":{"kind":"dog","age":null}}`:               `{"pet":{"kind":"dog","age":null}}`,
 		`{"list":[{"n":null}]}`:                           "",
 		`{"list":[{"n":1.5}]}`:                            "",
+		`{"list":[{"n":1,"s":1e999}]}`:                    "",
 		`{"ratio":1e999}`:                                 "",
 	} {
 		if got, err := s.Check([]byte(given)); string(got) != want || (err == nil) != (want != "") {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 
@@ -101,7 +102,11 @@ func readNode(d *jsontext.Decoder) (any, error) {
 	case '"':
 		return token.String(), nil
 	case '0':
-		return json.Number(token.String()), nil
+		number := json.Number(token.String())
+		if _, err := number.Float64(); err != nil {
+			return nil, fmt.Errorf("the number %s is out of range", number)
+		}
+		return number, nil
 	case 't', 'f':
 		return token.Bool(), nil
 	default:
@@ -189,10 +194,7 @@ func plainTree(tree any) any {
 		}
 		return list
 	case json.Number:
-		f, err := node.Float64()
-		if err != nil {
-			return string(node) // out of range, so it fits no numeric type
-		}
+		f, _ := node.Float64() // parseTree has checked it
 		return f
 	default:
 		return node
