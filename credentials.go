@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/redact"
@@ -63,7 +64,23 @@ func (a *attempt) mayRefresh() bool {
 	if a.credentials == nil || a.status() != http.StatusUnauthorized {
 		return false
 	}
+	// A caller's own bad key says nothing of the token that it replaced.
+	for name := range a.credentials {
+		if redact.IsSecret(name) && hasHeader(a.call.options.Header, name) {
+			return false
+		}
+	}
 	return a.call.rejectionAt(a.target.endpoint) == nil
+}
+
+// hasHeader does not need the names in h to be canonical.
+func hasHeader(h http.Header, name string) bool {
+	for other := range h {
+		if strings.EqualFold(other, name) {
+			return true
+		}
+	}
+	return false
 }
 
 func (k *call) rejectionAt(e *endpoint) *rejection {

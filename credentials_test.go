@@ -110,3 +110,19 @@ func TestTransportGetsNoCredentials(t *testing.T) {
 		t.Errorf("got %+v, %v; asked %d times", got, err, source.asked)
 	}
 }
+
+func TestACallersOwnBadKeyRefreshesNothing(t *testing.T) {
+	source := &tokens{left: []string{"expired", "fresh", "never needed"}}
+	c, _ := connect(t, seawalltest.Options{APIKey: "fresh"}, seawall.WithCredentials(source.credentials))
+	req := ask("hi")
+	req.Options.Header = http.Header{"authorization": {"Bearer wrong"}}
+	_, err := c.Chat(t.Context(), req)
+	if e := wantKind(t, err, seawall.ErrAuth); e.Attempts != 1 || source.refreshes != 0 {
+		t.Errorf("%d attempts and %d refreshes", e.Attempts, source.refreshes)
+	}
+
+	req.Options.Header = http.Header{"X-Trace": {"7"}}
+	if _, err := c.Chat(t.Context(), req); err != nil || source.refreshes != 1 {
+		t.Errorf("with a header that is no key: %d refreshes, %v", source.refreshes, err)
+	}
+}

@@ -15,10 +15,10 @@ type Observer struct {
 	// CallStart is called first. The context that it returns, unless nil, is used
 	// for the call's requests and given to the other functions.
 	CallStart func(context.Context, CallInfo) context.Context
-	// Wait is called after a call has waited for a slot, a quota or a breaker.
+	// Wait is called after a call has waited for a slot, a quota, a breaker or a spend cap.
 	Wait func(context.Context, WaitEvent)
 	// Shed is called when the client refuses to send a request: the queue is full,
-	// the breaker is open, or the wait would pass the deadline.
+	// the breaker is open, the tenant's cap is spent, or the wait would pass the deadline.
 	Shed func(context.Context, ShedEvent)
 	// Hedge is called when a second request is sent beside a slow one.
 	Hedge func(context.Context, HedgeEvent)
@@ -100,7 +100,7 @@ type FirstTokenEvent struct {
 // AttemptEvent reports one request to the provider.
 type AttemptEvent struct {
 	CallInfo
-	// Attempt counts from 1.
+	// Attempt counts from 1. It is zero if [Credentials] failed, so that nothing was sent.
 	Attempt int
 	// StatusCode is zero if no reply came.
 	StatusCode int

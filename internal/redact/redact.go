@@ -15,6 +15,9 @@ const shortestSecret = 4
 
 var secretName = regexp.MustCompile(`(?i)auth|key|token|secret|passw|cookie|credential|^sig|^code$`)
 
+// IsSecret reports whether a header or a query parameter of that name holds a credential.
+func IsSecret(name string) bool { return secretName.MatchString(name) }
+
 // Secrets returns the credentials that r carries. Every value in known is one,
 // whatever its name.
 func Secrets(r *http.Request, known http.Header) []string {
@@ -27,7 +30,7 @@ func Secrets(r *http.Request, known http.Header) []string {
 	}
 	for _, fields := range []map[string][]string{r.Header, r.URL.Query()} {
 		for name, values := range fields {
-			if secretName.MatchString(name) {
+			if IsSecret(name) {
 				all = appendValues(all, values)
 			}
 		}
