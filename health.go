@@ -19,7 +19,12 @@ import (
 	"github.com/seawall-go/seawall/internal/wire"
 )
 
-const healthTimeout = 3 * time.Second
+const (
+	healthTimeout = 3 * time.Second
+	// healthGrace is how long Health waits for the other endpoints once one works. To
+	// cancel them at once would cost each its connection.
+	healthGrace = 250 * time.Millisecond
+)
 
 // Health checks within three seconds that the provider can be reached and accepts
 // the key. It generates nothing and is not retried. It goes past the breaker and
@@ -27,9 +32,16 @@ const healthTimeout = 3 * time.Second
 // the key or the server failed.
 //
 // With [WithEndpoints] it succeeds if any endpoint works, since the client can then
-// serve. Otherwise its error names each endpoint and what failed there.
+// serve, and does not wait for one that hangs. Otherwise its error names each
+// endpoint and what failed there.
 func (c *Client) Health(ctx context.Context) error {
-	errs := c.checkEndpoints(ctx)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var grace *time.Timer
+	errs := c.checkEndpoints(ctx, sync.OnceFunc(func() { grace = time.AfterFunc(healthGrace, cancel) }))
+	if grace != nil {
+		grace.Stop()
+	}
 	if slices.Contains(errs, nil) {
 		return nil
 	}
@@ -41,19 +53,26 @@ func (c *Client) Health(ctx context.Context) error {
 // named by its host.
 func (c *Client) EndpointHealth(ctx context.Context) map[string]error {
 	health := map[string]error{}
-	for i, err := range c.checkEndpoints(ctx) {
+	for i, err := range c.checkEndpoints(ctx, func() {}) {
 		e := c.cfg.endpoints[i]
 		health[cmp.Or(e.name, e.host)] = err
 	}
 	return health
 }
 
-func (c *Client) checkEndpoints(ctx context.Context) []error {
+// checkEndpoints calls works, concurrently, as each endpoint passes.
+func (c *Client) checkEndpoints(ctx context.Context, works func()) []error {
 	if err := c.enterGroup(); err != nil {
 		return slices.Repeat([]error{err}, len(c.cfg.endpoints))
 	}
 	defer c.leaveGroup()
-	return c.eachEndpoint(func(_ int, e *endpoint) error { return c.check(ctx, e) })
+	return c.eachEndpoint(func(_ int, e *endpoint) error {
+		err := c.check(ctx, e)
+		if err == nil {
+			works()
+		}
+		return err
+	})
 }
 
 // eachEndpoint calls f for every endpoint at once, and returns its errors in order.

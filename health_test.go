@@ -135,3 +135,20 @@ func TestHealthGoesPastTheDefenses(t *testing.T) {
 		}
 	})
 }
+
+// A readiness probe often has one second.
+func TestHealthDoesNotWaitForAHungEndpoint(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, equals(2, seawalltest.Options{}))
+		stall := seawalltest.Reply{Break: seawalltest.Stall}
+		p.servers[0].Script(stall, stall)
+		start := time.Now()
+		if err := p.Health(t.Context()); err != nil {
+			t.Error(err)
+		}
+		wantElapsed(t, start, 0, 500*time.Millisecond)
+		if health := p.EndpointHealth(t.Context()); !errors.Is(health["a"], seawall.ErrTimeout) || health["b"] != nil {
+			t.Error(health)
+		}
+	})
+}
