@@ -1,6 +1,7 @@
 package seawall
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -139,12 +141,15 @@ func (a *attempt) turnedAway() bool {
 		return true
 	}
 	if a.reply != nil {
-		return errors.Is(f, ErrProtocol) // such as a web page
+		return strings.HasPrefix(a.reply.Header.Get("Content-Type"), "text/html") // a proxy's page
 	}
 	op, _ := errors.AsType[*net.OpError](f)
 	unreached := errors.Is(f, ErrConnectTimeout) || (op != nil && op.Op == "dial")
 	return unreached || (errors.Is(f, ErrConnection) && a.took < staleWithin)
 }
+
+// unreadAnswerTokens stands for a whole answer of whose length nothing is known.
+const unreadAnswerTokens = 500
 
 // guessAnswerTokens returns the tokens that the model wrote for a, given an estimate
 // of those that arrived. A stream stops when it is left. A plain answer is written
@@ -157,6 +162,10 @@ func (a *attempt) guessAnswerTokens(seen int) int {
 	guess := seen
 	if seen == 0 && (!k.info.Stream || a.failed == nil) {
 		guess = int(k.route.usualAnswerTokens.Load())
+	}
+	if guess == 0 && a.failed == nil && k.relayed {
+		// Its form cannot be read, so no answer of this model may ever show a usual length.
+		guess = cmp.Or(k.cost.Output, unreadAnswerTokens)
 	}
 	if k.cost.Output > 0 {
 		guess = min(guess, k.cost.Output)

@@ -171,10 +171,8 @@ func TestEmbeddingsAndRankingsCostTheirInput(t *testing.T) {
 	_, _ = c.Embed(t.Context(), seawall.EmbedRequest{Input: []string{tenTokens}})
 	got.wantCost(t, 10, 10, false)
 
-	ranked, _ := connect(t, seawalltest.Options{}, got.option(), priced, seawall.WithHTTPTransport(roundTripFunc(func(*http.Request) (*http.Response, error) {
-		body := `{"results":[{"index":0,"relevance_score":1}],"usage":{"total_tokens":42}}`
-		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(body))}, nil
-	})))
+	const ranking = `{"results":[{"index":0,"relevance_score":1}],"usage":{"total_tokens":42}}`
+	ranked, _ := connect(t, seawalltest.Options{}, got.option(), priced, alwaysReplying("application/json", ranking))
 	_, _ = ranked.Rerank(t.Context(), seawall.RerankRequest{Query: "q", Documents: []string{"d"}})
 	got.wantCost(t, 42, 42, false)
 
@@ -215,4 +213,45 @@ func TestBadPrices(t *testing.T) {
 		_, err = seawall.New(seawall.WithEndpoints(seawall.Endpoint{BaseURL: "http://a.test", Prices: prices}))
 		wantText(t, err, "Endpoint.Prices", `"m"`)
 	}
+}
+
+// alwaysReplying gives a client a transport whose every reply is a 200 with that body.
+func alwaysReplying(contentType, body string) seawall.Option {
+	return seawall.WithHTTPTransport(roundTripFunc(func(*http.Request) (*http.Response, error) {
+		header := http.Header{"Content-Type": {contentType}}
+		return &http.Response{StatusCode: http.StatusOK, Header: header, Body: io.NopCloser(strings.NewReader(body))}, nil
+	}))
+}
+
+func TestAnAnswerThatCannotBeUsedIsNotFree(t *testing.T) {
+	var got receipts
+	c, _ := connect(t, seawalltest.Options{}, got.option(), priced, noRetry, seawall.WithMaxReplyBytes(10))
+	_, err := c.Chat(t.Context(), ask(tenTokens))
+	wantKind(t, err, seawall.ErrProtocol)
+	got.wantCost(t, 13, 13, true)
+
+	c, _ = connect(t, seawalltest.Options{}, got.option(), priced, noRetry, alwaysReplying("text/html", "<html>Sign in</html>"))
+	_, err = c.Chat(t.Context(), ask(tenTokens))
+	wantKind(t, err, seawall.ErrProtocol)
+	got.wantCost(t, 0, 0, false)
+}
+
+func TestARelayedStreamOfUnknownFormCostsItsMaxTokens(t *testing.T) {
+	var got receipts
+	c, _ := connect(t, seawalltest.Options{}, got.option(), alwaysReplying("application/vnd.amazon.eventstream", "\x00\x01frames"),
+		seawall.WithPrices(map[string]seawall.Price{"anthropic.c": {Output: 1e6}}))
+	body := strings.NewReader(`{"max_tokens":70,"messages":[{"role":"user","content":"hi"}]}`)
+	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://bedrock.test/model/anthropic.c/invoke-with-response-stream", body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	reply, err := c.Transport().RoundTrip(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	if _, err := io.Copy(io.Discard, reply.Body); err != nil {
+		t.Fatal(err)
+	}
+	got.wantCost(t, 70, 70, true)
 }

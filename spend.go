@@ -9,18 +9,21 @@ import (
 
 	"github.com/seawall-go/seawall/internal/ledger"
 	"github.com/seawall-go/seawall/internal/waitq"
+	"github.com/seawall-go/seawall/internal/wire"
 	"github.com/seawall-go/seawall/limiter"
 )
 
 // Spend holds each CallOptions.Tenant to a cap on what its calls cost, at the prices
 // of [WithPrices]. It covers the typed calls, and the requests of [Client.Transport]
-// for chats, responses and embeddings.
+// for chats, responses and embeddings, but not those for images, audio or files.
 //
 // Each attempt reserves the most that it can cost, and is settled at what it did.
-// A call waits while the rest of the cap is reserved for others, and fails with
-// [ErrSpendLimit] once the cap is spent. If requests set MaxTokens and their prompts
-// are text, the cap is passed by less than one request's cost. Without MaxTokens, 8,192
-// tokens are reserved for each answer, and longer ones can pass the cap by the rest.
+// A call waits while the rest of the cap is reserved for others, for at most 10 minutes
+// once it is next in line. It fails with [ErrSpendLimit] once the cap is spent.
+//
+// If requests set MaxTokens and their prompts are text, the cap is passed by less than
+// one request's cost. Without MaxTokens, 8,192 tokens are reserved for each answer, and
+// longer ones can pass the cap by the rest.
 type Spend struct {
 	// Limit returns a tenant's cap for each period: 0 refuses every call, and [Off]
 	// only counts. It is required. It is asked once for each call, concurrently, so it
@@ -74,9 +77,34 @@ const (
 	// than one of each. The provider's template adds a few.
 	promptMargin   = 4
 	templateTokens = 32
+	// toolPreambleTokens covers the instructions that a provider adds to a request with
+	// tools, which at Anthropic are several hundred tokens.
+	toolPreambleTokens = 1024
 	// unboundedAnswerTokens stands in for a MaxTokens that is not set.
 	unboundedAnswerTokens = 8192
 )
+
+// mostPromptTokens returns an upper bound for j's prompt, if that is text.
+func (j *job) mostPromptTokens() int {
+	tokens := promptMargin*j.cost.Input + templateTokens
+	if j.offersTools() {
+		tokens += toolPreambleTokens
+	}
+	if j.chat != nil {
+		// The estimate leaves out earlier reasoning, which only some providers read again.
+		for i := range j.chat.Messages {
+			tokens += len(j.chat.Messages[i].Reasoning)
+		}
+	}
+	return tokens
+}
+
+func (j *job) offersTools() bool {
+	if j.relayed {
+		return wire.Member(j.content, "tools") != nil
+	}
+	return j.chat != nil && (len(j.chat.Tools) > 0 || j.chat.Extra["tools"] != nil)
+}
 
 // planSpend asks for the tenant's cap, and works out what each of k's attempts is to
 // reserve: the most that it can cost at any target that it may go to.
@@ -97,7 +125,7 @@ func (k *call) planSpend() (*ledger.Request, error) {
 	}
 	r.Limit = ledger.FromUnits(limit)
 
-	input := promptMargin*k.cost.Input + templateTokens
+	input := k.mostPromptTokens()
 	output := k.cost.Output
 	if output == 0 && k.writes() {
 		output = unboundedAnswerTokens

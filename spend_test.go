@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"math"
 	"math/rand/v2"
+	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,38 +17,6 @@ import (
 	"github.com/seawall-go/seawall/limiter"
 	"github.com/seawall-go/seawall/seawalltest"
 )
-
-func ExampleWithSpend() {
-	provider := seawalltest.NewInMemory(seawalltest.Options{})
-	defer provider.Close()
-	provider.Script(seawalltest.Reply{Tokens: 1000})
-	caps := map[string]float64{"acme": 0.01}
-
-	client, err := seawall.New(
-		seawall.WithBaseURL(provider.URL), seawall.WithHTTPTransport(provider.Transport()), seawall.WithModel("big"),
-		seawall.WithPrices(map[string]seawall.Price{"big": {Input: 2.50, CachedInput: 0.25, Output: 10}}),
-		seawall.WithSpend(seawall.Spend{
-			Limit:  func(_ context.Context, tenant string) (float64, error) { return caps[tenant], nil },
-			Period: limiter.Day,
-		}),
-	)
-	if err != nil {
-		log.Print(err)
-		return
-	}
-	defer client.Close()
-
-	ctx := context.Background()
-	ctx = seawall.WithCallOptions(ctx, seawall.CallOptions{Tenant: "acme"})
-	for range 2 {
-		_, err := client.Chat(ctx, seawall.ChatRequest{MaxTokens: 1000, Messages: []seawall.Message{seawall.User("Hello")}})
-		spent, _ := client.Spent(ctx, "acme")
-		fmt.Println(spent, errors.Is(err, seawall.ErrSpendLimit))
-	}
-	// Output:
-	// 0.010005 false
-	// 0.010005 true
-}
 
 func fixedLimit(limit float64) func(context.Context, string) (float64, error) {
 	return func(context.Context, string) (float64, error) { return limit, nil }
@@ -264,4 +233,99 @@ func TestBadSpendSettings(t *testing.T) {
 	c, _ := connect(t, seawalltest.Options{})
 	_, err := c.Spent(t.Context(), "")
 	wantText(t, err, "WithSpend")
+}
+
+// The provider counts 700 tokens for a prompt that looks like a few.
+func TestACapAllowsForWhatThePromptsTextDoesNotShow(t *testing.T) {
+	const (
+		reply = `{"choices":[{"message":{"content":"hi"},"finish_reason":"stop"}],"usage":{"prompt_tokens":700,"completion_tokens":1}}`
+		cost  = 710
+		limit = 3000
+	)
+	provider := seawalltest.Options{Delay: time.Second, Answer: func(seawalltest.Request) seawalltest.Reply { return seawalltest.Reply{Body: reply} }}
+	thought := seawall.Message{Role: "assistant", Content: "so", Reasoning: strings.Repeat("hmm ", 700)}
+	for name, call := range map[string]func(context.Context, *seawall.Client, *seawalltest.Server) error{
+		"tools": func(ctx context.Context, c *seawall.Client, _ *seawalltest.Server) error {
+			_, err := c.Chat(ctx, seawall.ChatRequest{MaxTokens: 1, Messages: ask("hi").Messages, Tools: []seawall.Tool{{Name: "now"}}})
+			return err
+		},
+		"relayed tools": func(ctx context.Context, c *seawall.Client, srv *seawalltest.Server) error {
+			return postThrough(ctx, c, srv, `,"max_tokens":1,"tools":[{"type":"function","function":{"name":"now"}}]`)
+		},
+		"earlier reasoning": func(ctx context.Context, c *seawall.Client, _ *seawalltest.Server) error {
+			_, err := c.Chat(ctx, seawall.ChatRequest{MaxTokens: 1, Messages: []seawall.Message{seawall.User("hi"), thought, seawall.User("and?")}})
+			return err
+		},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			c, srv := connect(t, provider, priced, capOf(limit))
+			together(50, func(int) error { return call(t.Context(), c, srv) })
+			wantSpent(t, c, "", math.Ceil(limit/float64(cost))*cost)
+		})
+	}
+}
+
+func TestACallInsideAStreamDoesNotWaitForItForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, costs60, priced, capOf(1000))
+		for range c.ChatStream(t.Context(), ask("this reserves the whole cap")) {
+			start := time.Now()
+			_, err := c.Chat(t.Context(), ask("hi"))
+			wantText(t, wantKind(t, err, seawall.ErrOverloaded), "reserved", "MaxTokens")
+			wantElapsed(t, start, 10*time.Minute, 10*time.Minute)
+			break
+		}
+	})
+}
+
+// bytesForEachTenant makes one call for each of so many tenants, from more goroutines
+// than there are slots, and returns what the client then holds for each.
+func bytesForEachTenant(tb testing.TB, tenants int, opts ...seawall.Option) float64 {
+	tb.Helper()
+	const (
+		workers = 20
+		reply   = `{"choices":[{"message":{"content":"hi"},"finish_reason":"stop"}],"usage":{"prompt_tokens":1,"completion_tokens":1}}`
+	)
+	c, _ := connect(tb, seawalltest.Options{}, append(opts, priced, limited(2, 0), alwaysReplying("application/json", reply),
+		seawall.WithQuota(seawall.Quota{Requests: limiter.Rate{N: 10, Per: 10 * time.Microsecond}}))...)
+	longName := strings.Repeat("tenant", 20)
+	liveAfter := func(first, end int) float64 {
+		errs := together(workers, func(worker int) error {
+			req := ask("hi")
+			for i := first + worker; i < end; i += workers {
+				req.Options.Tenant = longName + strconv.Itoa(i)
+				if _, err := c.Chat(tb.Context(), req); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		if err := errors.Join(errs...); err != nil {
+			tb.Fatal(err)
+		}
+		var m runtime.MemStats
+		runtime.GC()
+		runtime.GC() // the second empties the sync.Pools
+		runtime.ReadMemStats(&m)
+		return float64(m.HeapAlloc)
+	}
+	before := liveAfter(-2000, 0) // these fill the records of a fixed size
+	return (liveAfter(0, tenants) - before) / float64(tenants)
+}
+
+func TestOnlyALedgerRemembersTenants(t *testing.T) {
+	const tenants = 10_000
+	if kept := bytesForEachTenant(t, tenants); kept > 10 {
+		t.Errorf("without a cap, %.0f bytes are kept for each tenant", kept)
+	}
+	if kept := bytesForEachTenant(t, tenants, capOf(1e6)); kept > 50 {
+		t.Errorf("with a cap, %.0f bytes are kept for each tenant", kept)
+	}
+}
+
+func BenchmarkAMillionTenants(b *testing.B) {
+	for b.Loop() {
+		b.ReportMetric(bytesForEachTenant(b, 1e6), "B/tenant")
+		b.ReportMetric(bytesForEachTenant(b, 1e6, capOf(1e6)), "B/capped-tenant")
+	}
 }

@@ -92,9 +92,14 @@ func (e *CapError) Error() string {
 	return "the tenant has spent its cap"
 }
 
-// recheck is how often a waiter asks again. A settlement in another process, or the
-// end of a period, wakes nobody here.
-const recheck = 100 * time.Millisecond
+const (
+	// recheck is how often a waiter asks again. A settlement in another process, or the
+	// end of a period, wakes nobody here.
+	recheck = 100 * time.Millisecond
+	// longestTurn bounds the wait of the first in line. The reservation in its way may
+	// be its own caller's, for a stream inside whose loop it was made.
+	longestTurn = 10 * time.Minute
+)
 
 // A Ledger is a Book in which requests can wait for reservations. The zero value
 // keeps its accounts in memory. It is safe for concurrent use.
@@ -154,6 +159,7 @@ func (l *Ledger) Reserve(ctx context.Context, r Request) (hold Hold, waited time
 	began := time.Now()
 	blocked := q.Len() > 0
 	var settle Hold
+	var firstRefused time.Time
 	try := func() (ok bool, wait time.Duration, err error) {
 		// To reserve more than the limit would hold back nothing more.
 		settle, err = l.book().Reserve(ctx, Account{r.Tenant, PeriodAt(time.Now(), r.Daily)}, min(r.Amount, r.Limit), r.Limit)
@@ -163,6 +169,12 @@ func (l *Ledger) Reserve(ctx context.Context, r Request) (hold Hold, waited time
 		blocked = true
 		if !room {
 			return false, 0, waitq.ErrFull
+		}
+		if firstRefused.IsZero() {
+			firstRefused = time.Now()
+		}
+		if time.Since(firstRefused) >= longestTurn {
+			return false, 0, &waitq.LateError{}
 		}
 		return false, recheck, nil
 	}
