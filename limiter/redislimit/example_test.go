@@ -52,3 +52,29 @@ func ExampleNewSlidingLog() {
 	// true 24 <nil>
 	// redislimit: Redis failed: redis: client is closed
 }
+
+// Ten replicas hold each tenant to 50 a month between them.
+func ExampleNewLedger() {
+	rdb := redis.NewClient(&redis.Options{Addr: "127.0.0.1:6379"})
+	defer rdb.Close()
+	capOf := func(context.Context, string) (float64, error) { return 50, nil }
+
+	ledger, err := redislimit.NewLedger(rdb, redislimit.Options{
+		Prefix:   "shop:",
+		Replicas: 10,
+		OnChange: func(err error) { slog.Warn("spend caps", "shared", err == nil, "cause", err) },
+	})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	spend := seawall.WithSpend(seawall.Spend{Limit: capOf, Ledger: ledger})
+
+	prices := seawall.WithPrices(map[string]seawall.Price{"chat": {Input: 2.50, Output: 10}})
+	client, err := seawall.New(seawall.WithBaseURL("http://127.0.0.1:8080/v1"), prices, spend)
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer client.Close()
+}

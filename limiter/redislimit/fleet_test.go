@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,45 +25,61 @@ const (
 )
 
 // replica is the test binary's work as one process of a fleet. It starts when its
-// input ends, and prints how many permits it got.
-func replica(job string) int {
-	words := strings.Fields(job)
-	c := dial(words[1])
-	defer c.Close()
-	l, err := algorithms[words[0]](c, perDay(fleetLimit), redislimit.Options{Prefix: words[2], Timeout: time.Minute})
-	if err != nil {
-		fmt.Println(err)
-		return 1
-	}
+// input ends. With a provider it makes calls under a spend cap, and without one it
+// prints how many permits it got.
+func replica(job string) error {
+	words := strings.Split(job, " ")
+	s := site{words[0], words[1], words[2], dial(words[1])}
+	defer s.client.Close()
 	_, _ = io.Copy(io.Discard, os.Stdin)
+	if providerURL := words[3]; providerURL != "" {
+		return spendInReplica(s, providerURL)
+	}
+	l, err := algorithms[s.algorithm](s.client, perDay(fleetLimit), redislimit.Options{Prefix: s.prefix, Timeout: time.Minute})
+	if err != nil {
+		return err
+	}
 	fmt.Print(offer(l, "", 8, 40))
-	return 0
+	return nil
+}
+
+// runFleet runs n replicas at once, and returns what each printed.
+func runFleet(t *testing.T, n int, s site, providerURL string) (outputs []string) {
+	t.Helper()
+	input, start, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer input.Close()
+	job := strings.Join([]string{s.algorithm, s.addresses, s.prefix, providerURL}, " ")
+	var fleet []*exec.Cmd
+	for range n {
+		cmd := exec.CommandContext(t.Context(), os.Args[0]) //nolint:gosec // the test binary itself
+		cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", replicaVariable+"="+job)
+		cmd.Stdin = input
+		cmd.Stdout = new(strings.Builder)
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		fleet = append(fleet, cmd)
+	}
+	_ = start.Close()
+	for i, cmd := range fleet {
+		if err := cmd.Wait(); err != nil {
+			t.Fatalf("replica %d: %v: %s", i, err, cmd.Stdout)
+		}
+		outputs = append(outputs, fmt.Sprint(cmd.Stdout))
+	}
+	return outputs
 }
 
 func TestProcessesAdmitExactlyTheLimit(t *testing.T) {
 	everywhere(t, func(t *testing.T, s site) {
-		var fleet [4]*exec.Cmd
-		var outputs [len(fleet)]strings.Builder
-		input, start, err := os.Pipe()
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer input.Close()
-		for i := range fleet {
-			cmd := exec.CommandContext(t.Context(), os.Args[0]) //nolint:gosec // the test binary itself
-			cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0", replicaVariable+"="+s.algorithm+" "+s.addresses+" "+s.prefix)
-			cmd.Stdin, cmd.Stdout, fleet[i] = input, &outputs[i], cmd
-			if err := cmd.Start(); err != nil {
-				t.Fatal(err)
-			}
-		}
-		_ = start.Close()
 		total := 0
-		for i, cmd := range fleet {
-			failure := cmd.Wait()
-			n, err := strconv.Atoi(outputs[i].String())
-			if failure != nil || err != nil {
-				t.Fatalf("replica %d: %v: %s", i, failure, &outputs[i])
+		for _, output := range runFleet(t, 4, s, "") {
+			n, err := strconv.Atoi(output)
+			if err != nil {
+				t.Fatal(err)
 			}
 			total += n
 		}
@@ -171,6 +188,8 @@ func TestLeasedPermitsAreSettled(t *testing.T) {
 	})
 }
 
+var usedCPU = regexp.MustCompile(`used_cpu_(?:sys|user):([\d.]+)`)
+
 // BenchmarkDecisions has 32 callers ask for one key that always has room, with and
 // without leases of 100, and reports the ratio as x-lease. The server's time for a
 // decision is from its own statistics, so nothing else should be using it.
@@ -183,8 +202,8 @@ func BenchmarkDecisions(b *testing.B) {
 				return float64(offer(l, "", 32, each)) / time.Since(start).Seconds()
 			}
 			serverSeconds := func() (sum float64) {
-				for _, field := range []string{"used_cpu_sys", "used_cpu_user"} {
-					seconds, _ := strconv.ParseFloat(s.client.InfoMap(b.Context(), "cpu").Item("CPU", field), 64)
+				for _, match := range usedCPU.FindAllStringSubmatch(s.client.Info(b.Context(), "cpu").Val(), -1) {
+					seconds, _ := strconv.ParseFloat(match[1], 64)
 					sum += seconds
 				}
 				return sum

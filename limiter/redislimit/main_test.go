@@ -3,6 +3,7 @@ package redislimit_test
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/go-redis/v9/logging"
 	"go.uber.org/goleak"
 
 	"github.com/seawall-go/seawall/limiter"
@@ -21,12 +21,21 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	logging.Disable()
+	redis.SetLogger(quietLogger{})
 	if job := os.Getenv(replicaVariable); job != "" {
-		os.Exit(replica(job))
+		if err := replica(job); err != nil {
+			fmt.Println(err)
+			os.Exit(1)
+		}
+		return
 	}
 	goleak.VerifyTestMain(m)
 }
+
+// quietLogger drops go-redis's reports of the outages that the tests cause.
+type quietLogger struct{}
+
+func (quietLogger) Printf(context.Context, string, ...any) {}
 
 type constructor func(redis.UniversalClient, limiter.Rate, redislimit.Options) (*redislimit.Limiter, error)
 
