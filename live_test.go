@@ -142,3 +142,18 @@ func TestLiveErrorsAreNotRetried(t *testing.T) {
 	_, err := c.Embed(t.Context(), seawall.EmbedRequest{Input: []string{strings.Repeat("x", 600)}})
 	once(err, seawall.ErrContextLength)
 }
+
+// llama-server closes its connection after each stream, without saying so.
+func TestLiveStreamsBackToBackBreakNoAttempt(t *testing.T) {
+	c := llama(t)
+	req := ask("hi")
+	req.MaxTokens = 4
+	for range 100 {
+		if _, err := collect(t.Context(), c, req); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if s := c.Stats(); s.Attempts != 100 {
+		t.Errorf("100 streams took %d attempts", s.Attempts)
+	}
+}
