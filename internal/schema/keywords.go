@@ -12,6 +12,9 @@ var (
 	branchKeywords     = []string{"anyOf", "oneOf", "allOf"}
 )
 
+// shapeKeywords say what a value is. A useful schema has one at its top.
+var shapeKeywords = append([]string{"type", "properties", "required", "items", "enum", "const", "$ref"}, branchKeywords...)
+
 // typesOf returns the names under "type", which may be one or a list.
 func typesOf(s *object) []string {
 	if name, ok := s.get("type").(string); ok {

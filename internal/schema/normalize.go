@@ -1,15 +1,18 @@
 package schema
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
 )
 
-// A normalizer makes the two corrections that [Schema.Check] describes.
+// A normalizer makes the two corrections that [Schema.Check] describes, and the
+// check that the validator cannot.
 type normalizer struct {
 	root    *object
 	changed bool
+	fault   error // the first
 }
 
 // value returns v corrected for the schemas that describe it.
@@ -87,6 +90,9 @@ func (n *normalizer) nullMeansAbsent(name string, schemas []*object) bool {
 }
 
 func (n *normalizer) number(v json.Number, schemas []*object) json.Number {
+	for _, s := range schemas {
+		n.fault = cmp.Or(n.fault, checkMultiple(v, s))
+	}
 	whole, fraction, hasPoint := strings.Cut(string(v), ".")
 	wantsInteger := slices.ContainsFunc(schemas, func(s *object) bool { return slices.Contains(typesOf(s), "integer") })
 	if !hasPoint || !wantsInteger || strings.Trim(fraction, "0") != "" {

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -42,8 +43,13 @@ func Parse(text []byte) (*Schema, error) {
 	}
 
 	var parsed jsonschema.Schema
-	if err := json.Unmarshal(text, &parsed); err != nil {
+	adapted, _ := parseTree(text) // a copy of root
+	adaptToValidator(adapted.(*object))
+	if err := json.Unmarshal(encodeTree(adapted), &parsed); err != nil {
 		return nil, fmt.Errorf("the schema is not valid: %w", err)
+	}
+	if len(parsed.Extra) > 0 && !slices.ContainsFunc(shapeKeywords, root.has) {
+		return nil, errors.New(`this is not a JSON Schema, and any answer would fit it; begin with {"type":"object","properties":`)
 	}
 	parsed.Schema = nearestDraft(parsed.Schema)
 	resolved, err := parsed.Resolve(nil)
@@ -90,6 +96,9 @@ func (s *Schema) Check(text []byte) (json.RawMessage, error) {
 	}
 	fix := normalizer{root: s.root}
 	tree = fix.value(tree, []*object{s.root})
+	if fix.fault != nil {
+		return nil, Fault(fix.fault)
+	}
 	if fix.changed {
 		text = encodeTree(tree)
 	}
@@ -102,6 +111,7 @@ func (s *Schema) Check(text []byte) (json.RawMessage, error) {
 // Fault shortens err to what is worth sending to a model.
 func Fault(err error) error {
 	text := strings.TrimPrefix(err.Error(), "validating root: ")
+	text = strings.ReplaceAll(text, "<invalid reflect.Value>", "the value") // how the validator prints null
 	if len(text) > maxFault {
 		// The start says where the fault is, and the end what was expected.
 		text = text[:maxFault/2] + " ... " + text[len(text)-maxFault/2:]

@@ -28,7 +28,7 @@ func TestFormatFitsStrictModes(t *testing.T) {
 		},
 		"a list is wrapped, and its definitions stay at the top": {
 			`{"type":"array","items":{"$ref":"#/$defs/n","description":"d"},"$defs":{"n":{"oneOf":[{"type":"number"},{"type":"string"}]}}}`,
-			`{"type":"object","properties":{"value":{"type":"array","items":{"$ref":"#/$defs/n"}}},"required":["value"],` + closed +
+			`{"type":"object","properties":{"value":{"type":"array","items":{"description":"d","anyOf":[{"$ref":"#/$defs/n"}]}}},"required":["value"],` + closed +
 				`,"$defs":{"n":{"anyOf":[{"type":"number"},{"type":"string"}]}}}`,
 		},
 	} {
@@ -86,6 +86,24 @@ func TestCheckCorrectsOnlyWhatLosesNothing(t *testing.T) {
 	}
 }
 
+func TestPricesAndUnicodePatternsMeanWhatTheySay(t *testing.T) {
+	s := mustParse(t, `{"type":"object","properties":{
+		"price":{"anyOf":[{"type":"number","multipleOf":0.01},{"type":"null"}]},
+		"dozens":{"type":"integer","multipleOf":12},
+		"name":{"type":"string","pattern":"^[\\u4e00-\\u9fa5]+$"},
+		"escape":{"type":"string","pattern":"^\\\\u0041$"}}}`)
+	for given, fits := range map[string]bool{
+		`{"price":19.99}`: true, `{"price":-0.07}`: true, `{"price":1e3}`: true, `{"price":null}`: true, `{"price":19.995}`: false,
+		`{"dozens":24}`: true, `{"dozens":25}`: false,
+		`{"name":"张三"}`: true, `{"name":"Ada"}`: false,
+		`{"escape":"\\u0041"}`: true, `{"escape":"A"}`: false,
+	} {
+		if _, err := s.Check([]byte(given)); (err == nil) != fits {
+			t.Errorf("%s: got %v", given, err)
+		}
+	}
+}
+
 func TestAFaultIsShortAndACycleIsAFault(t *testing.T) {
 	_, err := mustParse(t, `{"type":"integer"}`).Check([]byte(`"` + strings.Repeat("长", 5000) + `"`))
 	if err == nil || len(err.Error()) > maxFault+10 || !strings.Contains(err.Error(), `want "integer"`) {
@@ -102,6 +120,7 @@ func TestParseRefusesWhatWouldCheckNothingOrEverything(t *testing.T) {
 		`[]`: "must be a JSON object",
 		`{"name":"x","schema":{"type":"object"}}`:      "response format",
 		`{"type":"json_schema","json_schema":{}}`:      "response format",
+		`{"title":"string","age":"number"}`:            "any answer would fit",
 		`{"properties":{"a":{"type":"int"}}}`:          `"int"`,
 		`{"$ref":"https://schemas.invalid/s.json"}`:    "not valid",
 		`{"properties":{"a":{"required":true}}}`:       "not valid",

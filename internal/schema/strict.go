@@ -169,7 +169,12 @@ func (f *fitter) complete(s, out *object) *object {
 		if out.has("anyOf") {
 			return out.without("type")
 		}
-		return out.without("type", "title", "description", "enum", "const") // it may have no siblings
+		// A reference may have no siblings, so its description goes on a union of one.
+		ref := out.without("type", "title", "description", "enum", "const")
+		if s == f.root || !out.has("description") {
+			return ref
+		}
+		return new(object).set("description", out.get("description")).set("anyOf", []any{ref})
 	}
 	if !out.has("type") {
 		out.set("type", impliedType(s))
