@@ -69,6 +69,7 @@ func TestReadsThroughWhatModelsPutAroundJSON(t *testing.T) {
 		"```json\n" + ada,
 		"好的：\n```json\n" + ada + "\n```\nAnything else?",
 		"<think>maybe ```json\n{\"name\":\"Bob\",\"age\":1}\n```</think>\n```json\n" + ada + "\n```",
+		"maybe ```json\n{\"name\":\"Bob\",\"age\":1}\n```\n</think>\n\n" + ada,
 		`{"name":"Ada","age":36.0,"city":null}`,
 	} {
 		c, srv := saying(t, text)
@@ -78,8 +79,8 @@ func TestReadsThroughWhatModelsPutAroundJSON(t *testing.T) {
 		}
 	}
 
-	c, _ := saying(t, "```json\n{\"name\":\"a ``` b\",\"age\":1}\n```")
-	if got, _, err := extract.Chat[person](t.Context(), c, ask, extract.Options{}); got.Name != "a ``` b" {
+	c, _ := saying(t, "```json\n{\"name\":\"a ``` </think> b\",\"age\":1}\n```")
+	if got, _, err := extract.Chat[person](t.Context(), c, ask, extract.Options{}); got.Name != "a ``` </think> b" {
 		t.Errorf("a fence inside a string: got %+v, %v", got, err)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/answer"
@@ -120,7 +119,7 @@ func unusable(resp *seawall.ChatResponse) error {
 func (e *extractor) clean(resp *seawall.ChatResponse) (wrong string, fault error) {
 	texts := make([]string, len(resp.Choices))
 	for i, c := range resp.Choices {
-		written := strings.TrimSpace(answer.StripThink(c.Message.Content))
+		written := withoutReasoning(c.Message.Content)
 		text, fault := e.check(e.format.Unwrap([]byte(unfence(written))))
 		if fault != nil {
 			return written, fault
