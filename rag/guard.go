@@ -89,6 +89,7 @@ func (g *guard) retrieve(ctx context.Context, r Retriever, q Query) ([]Hit, erro
 		// Some stores answer a passed deadline with no hits and no error.
 		return nil, expired(ctx)
 	}
-	hits = slices.DeleteFunc(slices.Clone(hits), func(h Hit) bool { return !tests.Match(h.Metadata) })
+	meets := tests.Matcher()
+	hits = slices.DeleteFunc(slices.Clone(hits), func(h Hit) bool { return !meets(h.Metadata) })
 	return hits[:min(len(hits), q.K)], err
 }

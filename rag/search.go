@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/rag/internal/terms"
@@ -39,6 +38,7 @@ func (s *snapshot) keywords(ctx context.Context, q Query, tests where.Tests) ([]
 
 	buffer, _ := tallies.Get().(*[]tally)
 	defer tallies.Put(buffer)
+	admits := admitter(q.Filter, tests)
 	best := ranking{k: q.K}
 	for i := range s.parts {
 		p := &s.parts[i]
@@ -58,7 +58,7 @@ func (s *snapshot) keywords(ctx context.Context, q Query, tests where.Tests) ([]
 			}
 		}
 		for n, sum := range sums {
-			if best.wants(sum.score) && sum.evidence >= 1 && p.admits(n, q.Filter, tests) {
+			if best.wants(sum.score) && sum.evidence >= 1 && p.has(n) && admits(p.passages[n].doc) {
 				best.add(candidate{&p.passages[n], sum.score, sum.match})
 			}
 		}
@@ -85,18 +85,21 @@ func (s *snapshot) matches(term string) int {
 	return count
 }
 
-// admits reports whether passage n is live, and passes filter and tests.
-func (p *part) admits(n int, filter map[string]string, tests where.Tests) bool {
+// admitter returns a function that reports whether a document passes filter and
+// tests. It is for one goroutine.
+func admitter(filter map[string]string, tests where.Tests) func(*entry) bool {
 	if len(filter) == 0 && len(tests) == 0 { // spares a look at the document
-		return p.has(n)
+		return func(*entry) bool { return true }
 	}
-	metadata := p.passages[n].doc.Metadata
-	for key, want := range filter {
-		if got, ok := metadata[key]; !ok || got != want {
-			return false
+	meets := tests.Matcher()
+	return func(doc *entry) bool {
+		for key, want := range filter {
+			if got, ok := doc.Metadata[key]; !ok || got != want {
+				return false
+			}
 		}
+		return meets(doc.Metadata)
 	}
-	return p.has(n) && tests.Match(metadata)
 }
 
 // scanBlock is how many vectors a worker compares between looks at the context.
@@ -118,20 +121,26 @@ func (s *snapshot) nearest(ctx context.Context, q Query, tests where.Tests, vect
 		}
 	}
 
-	var (
-		next atomic.Int64
-		wg   sync.WaitGroup
-	)
+	queue := make(chan block, len(blocks))
+	for _, b := range blocks {
+		queue <- b
+	}
+	close(queue)
+
+	var wg sync.WaitGroup
 	rankings := make([]ranking, min(runtime.GOMAXPROCS(0), 1+total/scanBlock))
 	for w := range rankings {
 		wg.Go(func() {
 			best := ranking{k: q.K}
+			admits := admitter(q.Filter, tests)
 			var admitted []*passage
-			for i := next.Add(1) - 1; i < int64(len(blocks)) && ctx.Err() == nil; i = next.Add(1) - 1 {
-				b := blocks[i]
+			for b := range queue {
+				if ctx.Err() != nil {
+					break
+				}
 				admitted = admitted[:0]
 				for n := b.start; n < min(b.start+scanBlock, len(b.passages)); n++ {
-					if b.admits(n, q.Filter, tests) {
+					if b.has(n) && admits(b.passages[n].doc) {
 						admitted = append(admitted, &b.passages[n])
 					}
 				}
@@ -165,17 +174,26 @@ func (r *ranking) compare(passages []*passage, vector []float32, least float64) 
 
 // dots returns the dot product of q with each of the others.
 func dots(q, a, b, c, d []float32) [4]float32 {
-	a, b, c, d = a[:len(q)], b[:len(q)], c[:len(q)], d[:len(q)]
+	// Equal lengths let the compiler drop the bounds checks from the loop.
+	a = a[:len(q)]
+	b = b[:len(q)]
+	c = c[:len(q)]
+	d = d[:len(q)]
 	var sa, sb, sc, sd float32
 	for i := 1; i < len(q); i += 2 {
-		x, y := q[i-1], q[i]
+		x := q[i-1]
+		y := q[i]
 		sa += x*a[i-1] + y*a[i]
 		sb += x*b[i-1] + y*b[i]
 		sc += x*c[i-1] + y*c[i]
 		sd += x*d[i-1] + y*d[i]
 	}
-	if i := len(q) - 1; i%2 == 0 {
-		sa, sb, sc, sd = sa+q[i]*a[i], sb+q[i]*b[i], sc+q[i]*c[i], sd+q[i]*d[i]
+	if len(q)%2 == 1 {
+		last := len(q) - 1
+		sa += q[last] * a[last]
+		sb += q[last] * b[last]
+		sc += q[last] * c[last]
+		sd += q[last] * d[last]
 	}
 	return [4]float32{sa, sb, sc, sd}
 }

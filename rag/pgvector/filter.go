@@ -45,7 +45,7 @@ const (
 	inUTC = "timezone = 'UTC'" // for a date without a zone
 )
 
-// passes is [where.Tests.Match], for one test, in SQL.
+// passes is [where.Tests.Matcher], for one test, in SQL.
 func (p *parameters) passes(t where.Test) string {
 	number := func() string { return fmt.Sprintf(asNumber, p.add(where.NumberPattern, "text")) }
 	instant := func() string { return fmt.Sprintf(asTime, p.add(where.DatePattern, "text")) }

@@ -87,7 +87,8 @@ func markLines(body string, first int) []mark {
 
 // Fence returns a run of backticks that no line of code can close.
 func Fence(code string) string {
-	longest, run := 2, 0
+	longest := 2 // a fence has at least three
+	run := 0
 	for i := range len(code) {
 		run++
 		if code[i] != '`' {

@@ -62,6 +62,7 @@ func conditions(s *suite) {
 		"list": `["red", 2024.0, true, null, "\u4e2d\ud83d\ude00"]`, "texts": `["9","2024-03-15"]`, "empty": "[ ]",
 		"broken": `["red"`, "two": `["red"] ["red"]`, "nested": `["red", {"a": 1}]`, "nul": `["red", "\u0000"]`, "half": `["red", "\ud83d"]`,
 		"day": "2024-03-01", "noon": "2024-03-31T12:00:00.5Z", "east": "2024-04-01T07:30+08:00", "local": "2024-04-01 00:00:00", "never": "2024-02-30",
+		"spaced": "2023-06-01 09:30:00 +0800", "hours": "2023-05-31 20:30:00-05", "basic": "2023-06-01T07:00+0530", "ambiguous": "01/06/2023",
 	}
 	docs := []rag.Document{doc("none", "kettle")}
 	for id, value := range values {
@@ -89,7 +90,8 @@ func conditions(s *suite) {
 	check(nil, between(values["id2"], ""), "id2")
 	check(nil, between("2024-02-01", "2024-03-31"), "day", "east", "noon", "texts")
 	check(nil, between("2024-03-31T12:00:01Z", ""), "east", "local")
-	check(nil, between("", "2024-03-01T00:00"), "day")
+	check(nil, between("", "2024-03-01T00:00"), "basic", "day", "hours", "spaced")
+	check(nil, between("2023-06-01T01:30Z", "2023-06-01 01:30 Z"), "basic", "hours", "spaced")
 	check(nil, []rag.Condition{{Key: "v", AnyOf: []string{"9", "2024", "red"}, Max: "10"}}, "nine", "texts")
 	check(nil, append(anyOf("2024"), rag.Condition{Key: "id", AnyOf: []string{"int", "nine"}}), "int")
 	check(tags{"id": "list"}, anyOf("red"), "list")

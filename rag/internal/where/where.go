@@ -32,10 +32,11 @@ const (
 	// NumberPattern matches a number as JSON writes it.
 	NumberPattern = `^` + number + `$`
 
-	// DatePattern matches an ISO 8601 date, with or without a time and a zone. It
-	// does not know how long each month is.
+	// DatePattern matches an ISO 8601 date, with or without a time and a zone, and
+	// with the spaces that YAML allows before those. It does not know how long each
+	// month is.
 	DatePattern = `^[1-9][0-9]{3}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])` +
-		`([T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?(Z|[-+](0[0-9]|1[0-4]):[0-5][0-9])?)?$`
+		`([T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]{1,9})?)?( ?(Z|[-+](0[0-9]|1[0-4])(:?[0-5][0-9])?))?)?$`
 
 	// ListPattern matches a JSON array that holds no array or object.
 	ListPattern = `^\[(` + element + `(,` + element + `)*|` + space + `)\]$`
@@ -139,15 +140,38 @@ func (t *Test) setRange(least, most string) error {
 	return nil
 }
 
-// Match reports whether metadata passes every test.
-func (tests Tests) Match(metadata map[string]string) bool {
-	for i := range tests {
-		value, ok := metadata[tests[i].Key]
-		if !ok || !slices.ContainsFunc(members(value), tests[i].passes) {
-			return false
-		}
+// maxRemembered bounds the results that a matcher keeps.
+const maxRemembered = 4096
+
+// Matcher returns a function that reports whether metadata passes every test. Many
+// passages have the same value, so it remembers results, and is not safe for
+// concurrent use.
+func (tests Tests) Matcher() func(metadata map[string]string) bool {
+	type key struct {
+		test  int
+		value string
 	}
-	return true
+	results := make(map[key]bool)
+	return func(metadata map[string]string) bool {
+		for i := range tests {
+			value, ok := metadata[tests[i].Key]
+			if !ok {
+				return false
+			}
+			passed, known := results[key{i, value}]
+			if !known {
+				if len(results) == maxRemembered {
+					clear(results)
+				}
+				passed = slices.ContainsFunc(members(value), tests[i].passes)
+				results[key{i, value}] = passed
+			}
+			if !passed {
+				return false
+			}
+		}
+		return true
+	}
 }
 
 func (t *Test) passes(member string) bool {
@@ -221,6 +245,8 @@ func parseTime(s string) time.Time {
 	clock := m[3]
 	seconds := m[5]
 	zone := m[7]
+	zoneHours := m[9]
+	zoneMinutes := m[10]
 	layout := time.DateOnly
 	if clock != "" {
 		layout += clock[:1] + "15:04"
@@ -229,7 +255,11 @@ func parseTime(s string) time.Time {
 		layout += ":05"
 	}
 	if zone != "" {
-		layout += "Z07:00"
+		layout += "Z0700"
+		s = strings.TrimSuffix(s, zone) + strings.ReplaceAll(strings.TrimSpace(zone), ":", "")
+		if zoneHours != "" && zoneMinutes == "" {
+			s += "00"
+		}
 	}
 	at, _ := time.Parse(layout, s)
 	return at.Round(time.Microsecond) // as PostgreSQL does
