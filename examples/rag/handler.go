@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	_ "embed"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,9 @@ import (
 
 const maxBody = 256 << 10
 
+//go:embed page.html
+var page string
+
 func routes(pipeline *rag.Pipeline, rpm int, out *log.Logger) (http.Handler, error) {
 	perClient, err := limiter.NewSlidingWindow(limiter.PerMinute(rpm))
 	if err != nil {
@@ -35,6 +39,12 @@ func routes(pipeline *rag.Pipeline, rpm int, out *log.Logger) (http.Handler, err
 	}
 	mux := http.NewServeMux()
 	mux.Handle("POST /rag/query", limit.Wrap(&handler{pipeline, out}))
+	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		w.Header().Set("Content-Security-Policy",
+			"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:; connect-src 'self'")
+		fmt.Fprint(w, page)
+	})
 	// The provider is left out of this: the service still answers without it.
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { send(w, http.StatusOK, object{"status": "ok"}) })
 	return http.MaxBytesHandler(mux, maxBody), nil
@@ -55,7 +65,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = h.stream(w, r, req)
 	default:
 		var a *rag.Answer
-		if a, err = h.pipeline.Query(r.Context(), req); err == nil {
+		a, err = h.pipeline.Query(r.Context(), req)
+		if err == nil {
 			send(w, http.StatusOK, h.answer(a))
 		}
 	}
@@ -72,6 +83,7 @@ func parse(r *http.Request) (req rag.Request, stream bool, err error) {
 		History  []struct{ Role, Content string } `json:"history"`
 		// With real tenants, take the filter from the login, never from the client.
 		Filter map[string]string `json:"filter"`
+		Where  []rag.Condition   `json:"where"`
 		Stream bool              `json:"stream"`
 	}
 	params, err := url.ParseQuery(r.URL.RawQuery)
@@ -87,7 +99,7 @@ func parse(r *http.Request) (req rag.Request, stream bool, err error) {
 	if err != nil {
 		return req, false, fmt.Errorf(`%w; send JSON in UTF-8, like {"question": "..."}`, err)
 	}
-	req = rag.Request{Question: cmp.Or(body.Question, params.Get("question")), Filter: body.Filter}
+	req = rag.Request{Question: cmp.Or(body.Question, params.Get("question")), Filter: body.Filter, Where: body.Where}
 	if req.Question == "" {
 		return req, false, errors.New(`there is no question; add ?question=... or send {"question": "..."}`)
 	}
@@ -105,20 +117,20 @@ func parse(r *http.Request) (req rag.Request, stream bool, err error) {
 // client has left.
 func (h *handler) stream(w http.ResponseWriter, r *http.Request, req rag.Request) error {
 	for e, err := range h.pipeline.Stream(r.Context(), req) {
-		name, data := "text", object{"text": e.Text}
 		switch {
 		case err != nil:
 			return err
 		case e.Sources != nil:
 			w.Header().Set("Content-Type", "text/event-stream")
 			w.Header().Set("Cache-Control", "no-cache")
-			name, data = "sources", object{"sources": sources(e.Sources)}
+			sendEvent(w, "sources", object{"sources": sources(e.Sources)})
 		case e.Reset:
-			name, data = "reset", object{}
+			sendEvent(w, "reset", object{})
 		case e.Answer != nil:
-			name, data = "done", h.answer(e.Answer)
+			sendEvent(w, "done", h.answer(e.Answer))
+		default:
+			sendEvent(w, "text", object{"text": e.Text})
 		}
-		fmt.Fprintf(w, "event: %s\ndata: %s\n\n", name, encode(data))
 		if http.NewResponseController(w).Flush() != nil {
 			break
 		}
@@ -127,9 +139,14 @@ func (h *handler) stream(w http.ResponseWriter, r *http.Request, req rag.Request
 }
 
 func (h *handler) answer(a *rag.Answer) object {
-	reply := object{"answer": a.Text, "sources": sources(a.Sources), "outcome": a.Outcome, "partial": a.Partial, "timings_ms": object{
-		"retrieve": a.Timings.Retrieve.Milliseconds(), "generate": a.Timings.Generate.Milliseconds(), "total": a.Timings.Total.Milliseconds(),
-	}}
+	reply := object{
+		"answer": a.Text, "sources": sources(a.Sources), "outcome": a.Outcome,
+		"partial": a.Partial, "truncated": a.Truncated, "bad_citations": a.BadCitations,
+		"timings_ms": object{
+			"rewrite": a.Timings.Rewrite.Milliseconds(), "retrieve": a.Timings.Retrieve.Milliseconds(), "rerank": a.Timings.Rerank.Milliseconds(),
+			"generate": a.Timings.Generate.Milliseconds(), "total": a.Timings.Total.Milliseconds(),
+		},
+	}
 	if a.Cause != nil {
 		// Only its kind: the text may quote the provider, and so the prompt.
 		reply["cause"] = seawall.ErrorKind(a.Cause)
@@ -140,9 +157,16 @@ func (h *handler) answer(a *rag.Answer) object {
 
 func sources(hits []rag.Hit) (list []object) {
 	for _, h := range hits {
-		list = append(list, object{"id": h.ID, "title": h.Title, "text": h.Text, "metadata": h.Metadata, "score": h.Score})
+		list = append(list, object{
+			"id": h.ID, "title": h.Title, "text": h.Text, "metadata": h.Metadata, "score": h.Score,
+			"headings": h.Headings, "anchor": h.Anchor, "line": h.Line,
+		})
 	}
 	return list
+}
+
+func sendEvent(w io.Writer, name string, data object) {
+	fmt.Fprintf(w, "event: %s\ndata: %s\n\n", name, encode(data))
 }
 
 func send(w http.ResponseWriter, status int, body object) {

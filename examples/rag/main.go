@@ -1,4 +1,5 @@
-// Command rag serves answers from documents over HTTP, always within 12 seconds.
+// Command rag serves answers from documents over HTTP, always within 12 seconds,
+// and a page to ask on.
 //
 //	go run ./examples/rag                    # a demo: no key, no server
 //	go run ./examples/rag -fault slow-model  # watch it degrade
@@ -22,21 +23,31 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/fallback"
 	"github.com/seawall-go/seawall/rag"
 )
 
+const defaultMinMatch = 0.3
+
 type settings struct {
 	addr, docs, baseURL, model, embedModel, index, postgres, fault string
+	rewriteModel, rerankModel                                      string
 	rpm                                                            int
+	minMatch                                                       float64
+	resplit                                                        bool
 }
 
 func main() {
 	var s settings
 	flag.StringVar(&s.addr, "addr", "127.0.0.1:8080", "`address` to listen on")
-	flag.StringVar(&s.docs, "docs", "", "`folder` of .md and .txt files, or a file of JSON Lines (default: what is stored, or else a shop's FAQ)")
+	flag.StringVar(&s.docs, "docs", "", "`folder` of .md, .mdx, .html and .txt files, or a file of JSON Lines (default: what is stored, or else a shop's FAQ)")
 	flag.StringVar(&s.baseURL, "base-url", "", "`URL` of an OpenAI-compatible API (default: a simulated one)")
 	flag.StringVar(&s.model, "model", "", "`name` of the chat model")
 	flag.StringVar(&s.embedModel, "embed-model", "", "`name` of an embedding model (default: search by keywords alone)")
+	flag.StringVar(&s.rewriteModel, "rewrite-model", "", "`name` of a fast chat model to make follow-ups whole (default: add the earlier questions' words)")
+	flag.StringVar(&s.rerankModel, "rerank-model", "", "`name` of a reranking model")
+	flag.Float64Var(&s.minMatch, "min-match", defaultMinMatch, "how much of a question the best passage must match, from 0 to 1")
+	flag.BoolVar(&s.resplit, "resplit", false, "upgrade an index of version 1, and split and embed its documents again")
 	flag.StringVar(&s.index, "index", "", "`file` to keep the index in; it is made to match -docs")
 	flag.StringVar(&s.postgres, "postgres", "", "`URL` of a database to keep the index in; it is made to match -docs")
 	flag.StringVar(&s.fault, "fault", "", "`name` of a fault to simulate: "+faultNames())
@@ -63,6 +74,8 @@ func run(ctx context.Context, s settings, out *log.Logger) error {
 		return errors.New("-fault needs the simulated provider; leave out -base-url")
 	case s.baseURL != "" && s.model == "":
 		return errors.New("-base-url needs -model, the name of the chat model")
+	case s.baseURL == "" && s.rewriteModel+s.rerankModel != "":
+		return errors.New("-rewrite-model and -rerank-model need a real provider; give -base-url")
 	case s.index != "" && s.postgres != "":
 		return errors.New("-index and -postgres are two places for one index; give one")
 	}
@@ -73,11 +86,14 @@ func run(ctx context.Context, s settings, out *log.Logger) error {
 	}
 	defer listener.Close()
 
-	key, startFault := os.Getenv("OPENAI_API_KEY"), func() {}
+	key := os.Getenv("OPENAI_API_KEY")
+	startFault := func() {}
 	if s.baseURL == "" {
 		provider := simulate()
 		defer provider.Close()
-		s.baseURL, key, s.model = provider.URL, "", simulatedChat
+		key = ""
+		s.baseURL = provider.URL
+		s.model = simulatedChat
 		// Under a real model's name, made-up vectors would later pass for real ones.
 		if s.embedModel != "" || fault.Model == simulatedEmbed {
 			s.embedModel = simulatedEmbed
@@ -99,10 +115,11 @@ func run(ctx context.Context, s settings, out *log.Logger) error {
 	if err := fill(ctx, store, s, out); err != nil {
 		return err
 	}
-	if startFault(); known {
+	startFault()
+	if known {
 		out.Printf("Fault %s: %s.", s.fault, fault.effect)
 	}
-	pipeline, err := rag.New(cmp.Or[rag.Retriever](fault.retriever, store), client, rag.Options{})
+	pipeline, err := rag.New(cmp.Or[rag.Retriever](fault.retriever, store), client, s.options(client))
 	if err != nil {
 		return err
 	}
@@ -110,8 +127,19 @@ func run(ctx context.Context, s settings, out *log.Logger) error {
 	if err != nil {
 		return err
 	}
-	out.Printf("Listening on http://%[1]s. Try:\n\n  curl -X POST \"http://%[1]s/rag/query?question=How+do+I+return+an+item\"\n\n", listener.Addr())
+	out.Printf("Listening on http://%[1]s\nOpen that in a browser, or try:\n\n  curl -X POST \"http://%[1]s/rag/query?question=How+do+I+return+an+item\"\n\n", listener.Addr())
 	return serve(ctx, listener, handler)
+}
+
+func (s settings) options(client *seawall.Client) rag.Options {
+	o := rag.Options{Rewrite: rag.Rewrite{History: true}, MinMatch: s.minMatch}
+	if s.rewriteModel != "" {
+		o.Rewrite.Chatter = fallback.Model(client, s.rewriteModel)
+	}
+	if s.rerankModel != "" {
+		o.Rerank = rag.Rerank{Reranker: client, Model: s.rerankModel}
+	}
+	return o
 }
 
 // serve runs until ctx ends, then lets the questions in flight finish.

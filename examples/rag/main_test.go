@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log"
 	"net/http"
@@ -14,12 +15,14 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"go.uber.org/goleak"
 
+	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/rag"
 	"github.com/seawall-go/seawall/seawalltest"
 )
@@ -50,7 +53,9 @@ func (s *service) Write(line []byte) (int, error) {
 
 func start(t *testing.T, set settings) *service {
 	t.Helper()
-	if set.addr = "127.0.0.1:0"; set.rpm == 0 {
+	set.addr = "127.0.0.1:0"
+	set.minMatch = defaultMinMatch
+	if set.rpm == 0 {
 		set.rpm = 100
 	}
 	ctx, cancel := context.WithCancel(t.Context())
@@ -121,7 +126,12 @@ func TestDemo(t *testing.T) {
 	s.want(query, "\ufeff"+`{"question": "运费是多少？", "history": [{"role": "user", "content": "你好"}]}`, 200, "包邮", `"generated"`)
 	s.want(query, `{"question": "refund", "filter": {"lang": "zh"}}`, 200, `"no_match"`, `"sources":[]`)
 	s.want(query+"?question=refund&stream=true", "", 200, "event: sources", "event: text", "event: done", `"generated"`)
+	s.want(query, `{"question": "refund", "where": [{"key": "lang", "any_of": ["zh", "en"]}]}`, 200, `"id":"refunds","line":1`)
+	s.want(query, `{"question": "refund", "where": [{"key": "lang", "any_of": ["zh"]}]}`, 200, `"no_match"`)
+	s.want(query, `{"question": "Which planet has the longest year?"}`, 200, `"no_match"`)
+	s.want(query, `{"question": "And abroad?", "history": [{"role": "user", "content": "How long does shipping take?"}]}`, 200, `"id":"shipping"`)
 	s.want("GET /healthz", "", 200, "ok")
+	s.want("GET /other", "", 404)
 }
 
 func TestBadRequests(t *testing.T) {
@@ -241,9 +251,42 @@ func TestStoreFollowsDocs(t *testing.T) {
 	}
 }
 
+func TestIndexIsSavedAlongTheWay(t *testing.T) {
+	var lines strings.Builder
+	for i := range 600 {
+		fmt.Fprintf(&lines, `{"id": "%[1]d", "text": "kettle w%[1]d"}`+"\n", i)
+	}
+	dir := t.TempDir()
+	set := settings{model: "m", embedModel: "e", docs: filepath.Join(dir, "docs.jsonl"), index: filepath.Join(dir, "index")}
+	if err := os.WriteFile(set.docs, []byte(lines.String()), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	// When the last document is embedded, the file holds what a kill would leave.
+	var saved atomic.Int64
+	provider := seawalltest.NewServer(seawalltest.Options{Answer: func(r seawalltest.Request) seawalltest.Reply {
+		body := string(r.Body)
+		if strings.Contains(body, `w599"`) {
+			if index, err := rag.LoadIndex(set.index, rag.IndexOptions{Embedder: new(seawall.Client)}); err == nil {
+				ids, _ := index.IDs(t.Context())
+				saved.Store(int64(len(ids)))
+			}
+		}
+		if strings.Contains(body, `w7"`) {
+			return seawalltest.Reply{Status: http.StatusBadRequest}
+		}
+		return seawalltest.Reply{}
+	}})
+	defer provider.Close()
+	set.baseURL = provider.URL
+	wantInOrder(t, start(t, set).started, "Warning", `"7"`, "Indexed 128 of 600", "Indexed 600 of 600", "Serving 600")
+	if saved.Load() < 128 {
+		t.Errorf("%d documents were saved before the end", saved.Load())
+	}
+}
+
 func TestBadFlags(t *testing.T) {
 	for want, set := range map[string]settings{
-		"slow-model": {fault: "typo"}, "-model": {baseURL: "http://127.0.0.1:1"}, "give one": {index: "a", postgres: "b"},
+		"slow-model": {fault: "typo"}, "-model": {baseURL: "http://127.0.0.1:1"}, "real provider": {rerankModel: "r"}, "give one": {index: "a", postgres: "b"},
 		"missing": {docs: filepath.Join(t.TempDir(), "missing")}, "-rpm": {rpm: -5},
 	} {
 		set.addr = "127.0.0.1:0"

@@ -7,6 +7,7 @@ import (
 	"log"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -23,9 +24,10 @@ type store interface {
 }
 
 func openStore(ctx context.Context, s settings, embedder rag.Embedder) (_ store, closeStore func(), _ error) {
-	var o rag.IndexOptions
+	o := rag.IndexOptions{Resplit: s.resplit}
 	if s.embedModel != "" {
-		o = rag.IndexOptions{Embedder: embedder, EmbedModel: s.embedModel}
+		o.Embedder = embedder
+		o.EmbedModel = s.embedModel
 	}
 	if s.postgres == "" {
 		index, err := rag.LoadIndex(s.index, o)
@@ -43,6 +45,9 @@ func openStore(ctx context.Context, s settings, embedder rag.Embedder) (_ store,
 	}
 	// The tables are this program's own, since fill deletes from them.
 	db, err := pgvector.New(ctx, pool, pgvector.Options{IndexOptions: o, Prefix: "seawall_example"})
+	if err == nil && s.resplit {
+		err = db.Migrate(ctx)
+	}
 	if err != nil {
 		pool.Close()
 	}
@@ -55,16 +60,18 @@ func fill(ctx context.Context, db store, s settings, out *log.Logger) error {
 	if err != nil {
 		return err
 	}
-	docs, origin := faq, "the built-in shop FAQ"
+	docs := faq
+	origin := "the built-in shop FAQ"
 	if s.docs != "" {
 		var skipped []error
 		docs, skipped, err = rag.ReadDocuments(s.docs)
 		for _, reason := range skipped {
 			out.Printf("Skipped %v", reason)
 		}
-		if origin = s.docs; err != nil {
+		if err != nil {
 			return err
 		}
+		origin = s.docs
 	} else if len(stored) > 0 {
 		out.Printf("Serving the %d stored documents.", len(stored))
 		return nil
@@ -75,12 +82,15 @@ func fill(ctx context.Context, db store, s settings, out *log.Logger) error {
 		current[d.ID] = true
 	}
 	gone := slices.DeleteFunc(stored, func(id string) bool { return current[id] })
-	if err = db.Add(ctx, docs...); err == nil {
+	save := func() error { return nil }
+	if index, ok := db.(*rag.Index); ok && s.index != "" {
+		save = func() error { return index.Save(s.index) }
+	}
+	err = add(ctx, db, docs, save, out)
+	if err == nil {
 		err = db.Delete(ctx, gone...)
 	}
-	if index, ok := db.(*rag.Index); ok && s.index != "" {
-		err = errors.Join(err, index.Save(s.index)) // after a failure too, to keep what was paid for
-	}
+	err = errors.Join(err, save()) // after a failure too, to keep what was paid for
 	if err != nil {
 		return err
 	}
@@ -89,4 +99,46 @@ func fill(ctx context.Context, db store, s settings, out *log.Logger) error {
 	}
 	out.Printf("Serving %d documents from %s.", len(docs), origin)
 	return nil
+}
+
+// add indexes docs a part at a time, to show progress, and so that a process that is
+// killed loses little. It saves as often as takes a tenth of the time.
+func add(ctx context.Context, db store, docs []rag.Document, save func() error, out *log.Logger) error {
+	var nextSave, nextReport time.Time
+	for done := 0; done < len(docs); {
+		part := nextPart(docs[done:])
+		err := db.Add(ctx, part...)
+		if errors.Is(err, rag.ErrPartial) {
+			out.Printf("Warning: %v", err)
+		} else if err != nil {
+			return err
+		}
+		done += len(part)
+
+		now := time.Now()
+		if done < len(docs) && now.After(nextSave) {
+			if err := save(); err != nil {
+				return err
+			}
+			nextSave = now.Add(10 * time.Since(now))
+		}
+		if done == len(docs) || now.After(nextReport) {
+			out.Printf("Indexed %d of %d documents.", done, len(docs))
+			nextReport = now.Add(time.Second)
+		}
+	}
+	return nil
+}
+
+// nextPart returns about as many passages as Add embeds at once, in whole documents.
+func nextPart(docs []rag.Document) []rag.Document {
+	const partPassages, passageBytes = 128, 1000
+	passages := 0
+	for i, d := range docs {
+		passages += 1 + len(d.Text)/passageBytes
+		if passages >= partPassages {
+			return docs[:i+1]
+		}
+	}
+	return docs
 }
