@@ -32,9 +32,14 @@ func newSeawall(ctx context.Context, docs []rag.Document, o rag.IndexOptions) (s
 // stored fields and positions that ranking does not need.
 func newBleve(docs []rag.Document, analyzer string) (s search, closeIndex func() error, err error) {
 	field := bleve.NewTextFieldMapping()
-	field.Store, field.IncludeTermVectors, field.IncludeInAll, field.DocValues = false, false, false, false
+	field.Store = false
+	field.IncludeTermVectors = false
+	field.IncludeInAll = false
+	field.DocValues = false
 	mapping := bleve.NewIndexMapping()
-	mapping.DefaultAnalyzer, mapping.DefaultField, mapping.ScoringModel = analyzer, "text", "bm25"
+	mapping.DefaultAnalyzer = analyzer
+	mapping.DefaultField = "text"
+	mapping.ScoringModel = "bm25"
 	mapping.DefaultMapping.AddFieldMappingsAt("text", field)
 	index, err := bleve.NewUsing("", mapping, scorch.Name, scorch.Name, nil)
 	if err != nil {

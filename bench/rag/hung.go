@@ -52,7 +52,7 @@ func hung(ctx context.Context, questions int) ([]row, error) {
 		})
 	}
 	wg.Wait()
-	onTime, excerpts := 0, 0
+	var onTime, excerpts int
 	for i, a := range answers {
 		if a != nil && a.Text != "" && times[i] <= totalDeadline {
 			onTime++

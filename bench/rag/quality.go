@@ -14,7 +14,9 @@ import (
 	"github.com/seawall-go/seawall/rag"
 )
 
-var qualityTargets = map[string]float64{"cranfield": 0.39, "stard-pooled": 0.54}
+var qualityTargets = map[string]float64{
+	"cranfield": 0.39, "stard-pooled": 0.54, "stard-traditional-corpus": 0.53, "stard-traditional-queries": 0.53,
+}
 
 type query struct {
 	Text     string
@@ -70,7 +72,8 @@ func rankSet(ctx context.Context, set string) (row, error) {
 	name := filepath.Base(set)
 	r := row{measure: "nDCG@10, " + name, seawall: fmt.Sprintf("%.4f", means[0]), peer: fmt.Sprintf("bleve %.4f", means[1])}
 	if target, ok := qualityTargets[name]; ok {
-		r.target, r.missed = fmt.Sprint("≥ ", target), means[0] < target
+		r.target = fmt.Sprint("≥ ", target)
+		r.missed = means[0] < target
 	}
 	return r, closeIndex()
 }
@@ -102,7 +105,8 @@ func ndcg10(ids, relevant []string) float64 {
 		if len(seen) == 10 || slices.Contains(seen, id) {
 			continue
 		}
-		if seen = append(seen, id); slices.Contains(relevant, id) {
+		seen = append(seen, id)
+		if slices.Contains(relevant, id) {
 			gain += 1 / math.Log2(float64(len(seen)+1))
 		}
 	}

@@ -2,8 +2,11 @@ package main
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/seawall-go/seawall/rag"
 )
 
 func TestNDCG(t *testing.T) {
@@ -12,6 +15,19 @@ func TestNDCG(t *testing.T) {
 	} {
 		if got := ndcg10(strings.Fields(ranking), []string{"a", "b"}); math.Abs(got-want) > 0.0001 {
 			t.Errorf("%q scores %.4f, want %v", ranking, got, want)
+		}
+	}
+}
+
+func TestOptionsIn(t *testing.T) {
+	const page = "# Page\n## `a.open(path)`\n* `options` {Object}\n  * `mode` Bits.\n* `callback`\n  * `err`\n## Notes\n* `options`\n  * `mode` Bits.\n"
+	got := optionsIn("a.md", page)
+	if want := []option{{"What does the mode option of a.open do?", "a.md", "* `mode` Bits.", 2, 7}}; !slices.Equal(got, want) {
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
+	for line, want := range map[int]bool{2: true, 7: false} {
+		if hit := (rag.Hit{Document: rag.Document{ID: "a.md", Text: "* `mode` Bits."}, Line: line}); got[0].in(hit) != want {
+			t.Errorf("a hit on line %d counts: %v", line, !want)
 		}
 	}
 }

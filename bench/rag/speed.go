@@ -26,7 +26,8 @@ func race(ctx context.Context, ours, theirs search, questions []string, k int) (
 		var found [2][]string
 		for i, s := range []search{ours, theirs} {
 			start := time.Now()
-			if found[i], err = s(ctx, q, k); err != nil {
+			found[i], err = s(ctx, q, k)
+			if err != nil {
 				return medians, 0, err
 			}
 			times[i] = append(times[i], time.Since(start))
@@ -79,6 +80,30 @@ func keywordSpeed(ctx context.Context, passages int) ([]row, error) {
 		return nil, err
 	}
 	return []row{build, {"Keyword query, median", ms(t[0]), "bleve " + ms(t[1]), "faster", t[0] >= t[1]}}, closeIndex()
+}
+
+// unchanged compares adding documents a second time with indexing them.
+func unchanged(ctx context.Context, nodeFolder string) ([]row, error) {
+	docs, _, err := readNode(nodeFolder)
+	if err != nil {
+		return nil, err
+	}
+	var first, second []time.Duration
+	for range 5 {
+		start := time.Now()
+		index, err := keywordIndex(ctx, docs)
+		if err != nil {
+			return nil, err
+		}
+		first = append(first, time.Since(start))
+		start = time.Now()
+		if err := index.Add(ctx, docs...); err != nil {
+			return nil, err
+		}
+		second = append(second, time.Since(start))
+	}
+	ratio := median(second).Seconds() / median(first).Seconds()
+	return []row{{"Adding Node's pages again, as a share of indexing them", fmt.Sprintf("%.1f%%", 100*ratio), "", "≤ 10%", ratio > 0.1}}, nil
 }
 
 // table is an embedder that looks its vectors up, so that only the search is timed.
