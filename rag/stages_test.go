@@ -199,6 +199,7 @@ func TestMinMatch(t *testing.T) {
 		}{
 			{"What is the capital city of France?", 0, rag.Excerpt},
 			{"What is the capital city of France?", 0.3, rag.NoMatch},
+			{"What is the capital of France?", 0.5, rag.NoMatch},
 			{"How long do I have to return a damaged item?", 0.3, rag.Excerpt},
 			{"Can I return items?", 1, rag.Excerpt},
 		} {
@@ -242,6 +243,7 @@ func TestWhatTheAnswerShows(t *testing.T) {
 	}{
 		"thinking":       {reply: seawalltest.Reply{Text: "\n<think>It is [9] I think.</think>\n\nYes [1]."}, want: "Yes [1]."},
 		"only thinking":  {reply: seawalltest.Reply{Text: "<think>It is, I think", FinishReason: "length"}, want: passage + " argv[0]"},
+		"only reasoning": {reply: seawalltest.Reply{Reasoning: "It is, I think", FinishReason: "length"}, want: passage + " argv[0]"},
 		"filtered":       {reply: seawalltest.Reply{Text: "It", FinishReason: "content_filter: PROHIBITED_CONTENT"}, want: passage + " argv[0]"},
 		"like a tag":     {reply: seawalltest.Reply{Text: "<th"}, want: "<th"},
 		"cut short":      {reply: seawalltest.Reply{Text: "Within", FinishReason: "MAX_TOKENS"}, want: "Within", truncated: true},

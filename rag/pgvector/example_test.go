@@ -11,24 +11,26 @@ import (
 	"github.com/seawall-go/seawall/rag/pgvector"
 )
 
-func check(err error) {
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
 // This needs a server, so the tests only compile it.
 func Example() {
 	ctx := context.Background()
 	pool, err := pgxpool.New(ctx, "postgres://localhost/shop")
-	check(err)
+	if err != nil {
+		log.Fatal(err)
+	}
 	defer pool.Close()
 	store, err := pgvector.New(ctx, pool, pgvector.Options{})
-	check(err)
+	if err != nil {
+		log.Fatal(err)
+	}
 
 	acme := map[string]string{"tenant": "acme"}
-	check(store.Add(ctx, rag.Document{ID: "acme/returns", Text: "Items can be returned within 30 days.", Metadata: acme}))
+	if err := store.Add(ctx, rag.Document{ID: "acme/returns", Text: "Items can be returned within 30 days.", Metadata: acme}); err != nil {
+		log.Fatal(err)
+	}
 	hits, err := store.Retrieve(ctx, rag.Query{Text: "returns", Filter: acme})
-	check(err)
+	if err != nil {
+		log.Fatal(err)
+	}
 	fmt.Println(hits[0].Text)
 }
