@@ -126,6 +126,9 @@ func (t *target) done(a *attempt) {
 	if a.throttled() {
 		t.pacer.Throttle(a.paced, a.reply.Header, a.failed.wait, k.client.cfg.retry.BaseDelay/2)
 	}
+	if a.usageKnown() {
+		t.pacer.Used(a.paced, a.usage.PromptTokens-a.usage.CachedTokens, a.usage.CompletionTokens)
+	}
 	if a.failed == nil && k.info.Stream {
 		k.route.wholeStream.Add(a.providerTime(), a.usage.CompletionTokens)
 		k.route.gaps.Add(a.watchdog.meanGap(), 0)

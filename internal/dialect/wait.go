@@ -38,14 +38,24 @@ func Wait(f *Failure, h http.Header, throttled bool) time.Duration {
 	if asked > 0 || !throttled {
 		return asked
 	}
-	// A reset is the time to a full refill, so it is the last resort, and counts
-	// only for a quota that is not known to have some left.
-	for _, w := range []Window{Requests(h), Tokens(h), window(h, "", "X-Ratelimit-Remaining", "X-Ratelimit-Reset")} {
-		if w.Remaining <= 0 {
-			asked = max(asked, w.Reset)
+	return untilReset(Windows(h, nil))
+}
+
+// untilReset returns the time until the quota that ran out is full. That is longer
+// than one request needs, so it is the last resort.
+func untilReset(windows []Window) time.Duration {
+	var wait, distant time.Duration
+	for _, w := range windows {
+		switch {
+		case w.Remaining > 0 || w.Reset <= 0:
+		case w.Remaining == 0 || w.Period <= time.Minute:
+			wait = max(wait, w.Reset)
+		case distant == 0 || w.Reset < distant:
+			// Nothing says that this hour's or day's quota is the one that ran out.
+			distant = w.Reset
 		}
 	}
-	return asked
+	return cmp.Or(wait, distant)
 }
 
 func retryAfter(h http.Header) time.Duration {
@@ -60,41 +70,6 @@ func retryAfter(h http.Header) time.Duration {
 		now = time.Now()
 	}
 	return min(max(date.Sub(now), 0), longestWait)
-}
-
-// Window is what rate-limit headers say about one quota. An unknown Limit or
-// Remaining is negative, and an unknown Reset is zero.
-type Window struct {
-	Limit, Remaining int64
-	// Reset is the time until the quota is full again.
-	Reset time.Duration
-}
-
-// Requests reads the request quota from a reply's headers.
-func Requests(h http.Header) Window {
-	return window(h, "X-Ratelimit-Limit-Requests", "X-Ratelimit-Remaining-Requests", "X-Ratelimit-Reset-Requests")
-}
-
-// Tokens reads the token quota from a reply's headers.
-func Tokens(h http.Header) Window {
-	return window(h, "X-Ratelimit-Limit-Tokens", "X-Ratelimit-Remaining-Tokens", "X-Ratelimit-Reset-Tokens")
-}
-
-func window(h http.Header, limit, remaining, reset string) Window {
-	w := Window{Limit: count(h[limit]), Remaining: count(h[remaining])}
-	if v := h[reset]; len(v) > 0 {
-		w.Reset = duration(v[0])
-	}
-	return w
-}
-
-func count(values []string) int64 {
-	if len(values) > 0 {
-		if n, err := strconv.ParseInt(values[0], 10, 48); err == nil {
-			return n
-		}
-	}
-	return -1
 }
 
 // duration reads "6m0s", bare seconds, or a Unix time in seconds or

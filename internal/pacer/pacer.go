@@ -1,8 +1,19 @@
-// Package pacer holds requests to what a provider has said of its quotas.
+// Package pacer holds requests to what a provider has said of its quotas: the pause
+// that a 429 asked for, and the room that rate-limit headers report.
+//
+// A header is out of date when it arrives, so the room is found by dead reckoning.
+// It is what remained at the latest reading, less what has been sent since, plus
+// what has come back.
+//
+//   - ledger.go records what was sent, and usage.go predicts what it will be charged.
+//   - quota.go does the reckoning for one quota, and bucket.go finds its refill rate.
+//   - pause.go holds requests back after a 429.
 package pacer
 
 import (
+	"math"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,110 +21,19 @@ import (
 	"github.com/seawall-go/seawall/internal/dialect"
 )
 
-// A Pacer holds a model's calls to what its provider has said: the pause that a 429
-// asked for, and the room that rate-limit headers report.
+// A Pacer follows the quotas of one model in one account. It is safe for
+// concurrent use, and calls nothing while it holds its lock.
 type Pacer struct {
 	maxWait time.Duration
 	// quiet says that the provider sends no such headers and no pause is on, so that
 	// calls need not take the lock.
 	quiet atomic.Bool
 
-	mu               sync.Mutex
-	pause            pause
-	sent             int64
-	requests, tokens quota
-}
-
-// Mark identifies a request to the pacer that let it go.
-type Mark struct {
-	number int64 // zero if the pacer was not counting
-	cost   int64
-
-	sent    time.Time
-	inPause bool
-}
-
-// Paused returns what remains of the pause after a 429.
-func (p *Pacer) Paused() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.pause.left(time.Now())
-}
-
-// Wait returns how long it is until a request of that many tokens may be sent.
-func (p *Pacer) Wait(cost Cost) time.Duration {
-	if p.quiet.Load() {
-		return 0
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.waitLocked(time.Now(), cost)
-}
-
-func (p *Pacer) waitLocked(now time.Time, cost Cost) time.Duration {
-	tokens := int64(cost.Input + cost.Output)
-	return max(p.pause.wait(now, cost), p.requests.wait(now, 1, p.maxWait), p.tokens.wait(now, tokens, p.maxWait), 0)
-}
-
-// Take counts a request as sent, unless it must wait.
-func (p *Pacer) Take(cost Cost) (Mark, time.Duration) {
-	mark := Mark{cost: int64(cost.Input + cost.Output), sent: time.Now()}
-	if p.quiet.Load() {
-		return mark, 0
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	if wait := p.waitLocked(now, cost); wait > 0 {
-		return mark, wait
-	}
-	mark.inPause = p.pause.send(now)
-	return p.count(now, mark), 0
-}
-
-func (p *Pacer) count(now time.Time, mark Mark) Mark {
-	p.sent++
-	mark.number = p.sent
-	p.requests.spend(now, mark.number, 1)
-	p.tokens.spend(now, mark.number, mark.cost)
-	return mark
-}
-
-// Observe reads the headers of a good reply, and reports whether calls that wait
-// should look again.
-func (p *Pacer) Observe(mark Mark, h http.Header) bool {
-	requests, tokens := dialect.Requests(h), dialect.Tokens(h)
-	silent := !usable(requests) && !usable(tokens)
-	if silent && p.quiet.Load() {
-		return false
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	if mark.number == 0 {
-		mark = p.count(now, mark)
-	}
-	p.requests.observe(now, mark.number, requests)
-	p.tokens.observe(now, mark.number, tokens)
-	p.quiet.Store(!p.requests.known && !p.tokens.known && !now.Before(p.pause.until))
-	return true
-}
-
-// Throttle starts the pause after a 429: as long as asked, or else for usual.
-func (p *Pacer) Throttle(mark Mark, h http.Header, asked, usual time.Duration) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := time.Now()
-	p.quiet.Store(false)
-	if asked > 0 {
-		usual = asked
-	}
-	p.pause.refuse(now, mark, min(usual, p.maxWait))
-	if mark.number == 0 {
-		mark = p.count(now, mark)
-	}
-	p.requests.refused(now, mark.number, 1, dialect.Requests(h), asked)
-	p.tokens.refused(now, mark.number, mark.cost, dialect.Tokens(h), asked)
+	mu     sync.Mutex
+	pause  pause
+	ledger ledger
+	quotas []*quota
+	usage  usage
 }
 
 // New returns a Pacer that obeys no pause or header for longer than maxWait.
@@ -129,9 +49,179 @@ type Cost struct {
 	By       time.Time // when it stops waiting, or zero
 }
 
+// A Mark identifies a request to the Pacer that let it go.
+type Mark struct {
+	number int64 // zero if the Pacer was not counting
+	cost   Cost
+
+	sent    time.Time
+	inPause bool
+}
+
+// Paused returns what remains of the pause after a 429.
+func (p *Pacer) Paused() time.Duration {
+	if p.quiet.Load() {
+		return 0
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.pause.left(time.Now())
+}
+
+// Wait returns how long it is until a request may be sent.
+func (p *Pacer) Wait(cost Cost) time.Duration {
+	if p.quiet.Load() {
+		return 0
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.wait(time.Now(), cost)
+}
+
+func (p *Pacer) wait(now time.Time, cost Cost) time.Duration {
+	charge := p.usage.charge(cost)
+	wait := p.pause.wait(now, cost)
+	for _, q := range p.quotas {
+		wait = max(wait, q.wait(now, charge[q.reading.Unit], p.maxWait))
+	}
+	return wait
+}
+
+// Take counts a request as sent, unless it must wait. It returns that wait.
+func (p *Pacer) Take(cost Cost) (Mark, time.Duration) {
+	mark := Mark{cost: cost, sent: time.Now()}
+	if p.quiet.Load() {
+		return mark, 0
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	if wait := p.wait(now, cost); wait > 0 {
+		return mark, wait
+	}
+	mark.inPause = p.pause.send(now)
+	return p.count(now, mark), 0
+}
+
+// count enters a request in the ledger, unless it is there.
+func (p *Pacer) count(now time.Time, mark Mark) Mark {
+	if mark.number != 0 {
+		return mark
+	}
+	var window time.Duration
+	for _, q := range p.quotas {
+		window = max(window, q.window)
+	}
+	// A reply may take minutes, and its reading needs the window before it.
+	const slowReply, longestWindow = 2 * time.Minute, 10 * time.Minute
+	p.ledger.forget(now.Add(-slowReply - min(window, longestWindow)))
+	mark.number = p.ledger.add(now, p.usage.charge(mark.cost))
+	return mark
+}
+
+// Observe reads the headers of a good reply, and reports whether calls that wait
+// should look again.
+func (p *Pacer) Observe(mark Mark, h http.Header) bool {
+	var buf [dialect.MaxWindows]dialect.Window
+	windows := slices.DeleteFunc(dialect.Windows(h, buf[:]), unusable)
+	if len(windows) == 0 && p.quiet.Load() {
+		return false
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	mark = p.count(now, mark)
+	i, ok := p.ledger.find(mark.number)
+	if !ok {
+		return false
+	}
+	p.ledger.entries[i].answered = true
+	for _, w := range windows {
+		if q := p.quotaFor(w); q != nil {
+			q.observe(now, i, w)
+		}
+	}
+	quiet := !now.Before(p.pause.until)
+	for _, q := range p.quotas {
+		if q.number < mark.number { // the provider no longer reports it
+			q.known = false
+			q.number = mark.number
+		}
+		quiet = quiet && !q.known
+	}
+	p.quiet.Store(quiet)
+	return true
+}
+
+// unusable includes the -1 and 0 that some providers send for "unknown".
+func unusable(w dialect.Window) bool {
+	return w.Remaining < 0 || w.Limit == 0 || w.Unit == dialect.UnknownUnit
+}
+
+// quotaFor returns the quota that w describes, or nil if there are too many.
+func (p *Pacer) quotaFor(w dialect.Window) *quota {
+	for _, q := range p.quotas {
+		if q.reading.Name == w.Name && q.reading.Bucket == w.Bucket {
+			return q
+		}
+	}
+	if len(p.quotas) == dialect.MaxWindows {
+		return nil
+	}
+	q := &quota{ledger: &p.ledger, reading: w}
+	p.quotas = append(p.quotas, q)
+	return q
+}
+
+// Throttle starts the pause after a 429: as long as asked, or else for usual. It
+// never shortens a pause.
+func (p *Pacer) Throttle(mark Mark, h http.Header, asked, usual time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	p.quiet.Store(false)
+	length := usual
+	if asked > 0 {
+		length = asked
+	}
+	p.pause.refuse(now, mark, min(length, p.maxWait))
+
+	mark = p.count(now, mark)
+	i, ok := p.ledger.find(mark.number)
+	if !ok {
+		return
+	}
+	// The request took nothing, so nothing of it will come back.
+	refused := p.ledger.entries[i]
+	for _, q := range p.quotas {
+		q.refund(refused)
+	}
+	p.ledger.refund(i)
+	for _, w := range slices.DeleteFunc(dialect.Windows(h, nil), unusable) {
+		if q := p.quotaFor(w); q != nil {
+			q.observe(now, i, w)
+		}
+	}
+	for _, q := range p.quotas {
+		q.refused(now, refused.charge[q.reading.Unit], asked)
+	}
+}
+
+// Used says what an answered request really used: the prompt tokens that were not
+// read from a cache, and those of the answer. Some quotas count these, and not the
+// request's Cost.
+func (p *Pacer) Used(mark Mark, input, output int) {
+	if p.quiet.Load() {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.usage.add(mark.cost, input, output)
+}
+
 // Room is what a provider's headers say is left of its quotas.
 type Room struct {
-	Requests, Tokens int     // -1 if unknown
+	Requests, Tokens int     // the least of any such quota; -1 if unknown
 	Share            float64 // the smallest remaining fraction of a quota; 1 if unknown
 }
 
@@ -144,11 +234,18 @@ func (p *Pacer) Room() Room {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
-	room.Requests = int(p.requests.left(now))
-	room.Tokens = int(p.tokens.left(now))
-	for _, q := range []*quota{&p.requests, &p.tokens} {
-		if left := q.left(now); left >= 0 && q.reading.Limit > 0 {
-			room.Share = min(room.Share, float64(left)/float64(q.reading.Limit))
+	for _, q := range p.quotas {
+		if !q.known || now.Sub(q.heard) > p.maxWait {
+			continue
+		}
+		left := q.left(now)
+		room.Share = min(room.Share, float64(left)/float64(q.reading.Limit))
+		least := &room.Tokens
+		if q.reading.Unit == dialect.Requests {
+			least = &room.Requests
+		}
+		if *least < 0 || left < int64(*least) {
+			*least = int(min(left, math.MaxInt))
 		}
 	}
 	return room

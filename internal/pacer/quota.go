@@ -1,187 +1,248 @@
 package pacer
 
 import (
-	"math"
-	"sort"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/dialect"
 )
 
-// maxSpends bounds a quota's memory of what was sent.
-const maxSpends = 1 << 15
+// forever is longer than any wait, and is safe to add to a time.
+const forever = 100 * 365 * 24 * time.Hour
 
-// A quota follows one of a provider's quotas from its rate-limit headers.
+// These bound the guess at a window whose length the headers do not give.
+const shortestGuess, longestGuess = time.Second, time.Minute
+
+// A quota follows one of a provider's limits from its headers.
 //
-// Headers give what remained when a request arrived, and the time until all is
-// back, but not the kind of window. The room now is what remained, less what has
-// been sent since, plus what has come back. In a sliding window each charge comes
-// back one window after it was made, and in a fixed one all come back at the
-// reset; the quota assumes the later of the two. A bucket refills steadily, and
-// gives itself away by a reset that is in proportion to what is missing.
+// Headers give what remained when a request arrived, and mostly the time until all
+// is back, but not the kind of window. In a sliding window each charge comes back
+// one window after it was made, and in a fixed one all come back at the reset; the
+// quota assumes the later of the two. A token bucket refills steadily, and is known
+// by a reset that is in proportion to what is missing.
 type quota struct {
-	spends []spend // oldest first
-	total  int64
+	ledger *ledger
 
 	known   bool
 	reading dialect.Window
 	number  int64     // of the request whose reply gave the reading
 	asOf    time.Time // when that was sent
-	through int64     // total, up to and including it
-	heard   time.Time
+	through int64     // the ledger's total, up to and including it
+	heard   time.Time // when the reply came
+	fullAt  time.Time // by then all that the reading counted is back
 	// unsure is what was sent just before that request and is unanswered. It may
 	// have arrived after it, and so be missing from the reading.
 	unsure int64
 
 	window time.Duration // the longest reset since the quota was last full
-	floor  int64         // total at that time: earlier charges cannot come back
+	floor  int64         // the ledger's total then: earlier charges cannot come back
 
-	ratio            float64 // nanoseconds of reset for each missing unit
-	fewest, most     int64   // the range of missing units over which that has held
-	perUnit          float64 // its highest value there, since Remaining is rounded down
-	refillsGradually bool
+	// These stand in for what a provider leaves out of its headers.
+	guessedLimit  int64
+	guessedPeriod time.Duration
+	noReset       bool
+	corrections   int // the 429s in a row that lengthened guessedPeriod
+
+	bucket bucket
 }
 
-type spend struct {
-	at            time.Time
-	number        int64
-	before, total int64 // running sums without and with it
-	answered      bool
-}
-
-// usable leaves out the -1 and 0 that some providers send for "unknown".
-func usable(w dialect.Window) bool { return w.Remaining >= 0 && w.Reset > 0 && w.Limit != 0 }
-
-func (g *quota) spend(now time.Time, number, n int64) {
-	// A reply may take minutes, and its reading needs the window before it.
-	keep := now.Add(-g.window - 2*time.Minute)
-	for len(g.spends) > 0 && (len(g.spends) >= maxSpends || g.spends[0].at.Before(keep)) {
-		g.spends = g.spends[1:]
+// observe takes a reading from the reply to the ledger's i-th request.
+func (q *quota) observe(now time.Time, i int, w dialect.Window) {
+	e := &q.ledger.entries[i]
+	if w.Limit < 0 {
+		q.guessedLimit = max(q.guessedLimit, w.Remaining+e.charge[w.Unit], 1)
+		w.Limit = q.guessedLimit
 	}
-	g.spends = append(g.spends, spend{at: now, number: number, before: g.total, total: g.total + n})
-	g.total += n
+	if w.Remaining < w.Limit {
+		// A small quota cannot spare the whole allowance for rounding.
+		w.Remaining -= min(w.Rounding, w.Limit/20)
+	}
+	if e.number < q.number { // a later request has been answered already
+		if q.known && q.overlaps(e) {
+			q.reading.Remaining = min(q.reading.Remaining, w.Remaining)
+			q.unsure = max(q.unsure-e.charge[w.Unit], 0)
+		}
+		return
+	}
+
+	// A reset counts from some moment between the request and its reply.
+	reset, from := w.Reset, now
+	q.noReset = w.Reset == 0 && !w.Dated
+	switch {
+	case w.Dated:
+		// The date may have been rounded up. To be early costs only a 429.
+		reset = max(now.Add(w.Reset-time.Second).Sub(e.at), 1)
+		from = e.at
+	case q.noReset:
+		reset = q.period(e, w)
+		from = e.at
+	}
+	if !q.known {
+		q.window = 0
+		q.floor = 0
+	} else if !e.at.Before(q.asOf.Add(q.reading.Reset)) {
+		q.window = 0
+		q.floor = q.through
+	}
+	if w.Reset != 0 {
+		q.bucket.observe(reset, w.Limit-w.Remaining, w.Bucket)
+	}
+	q.window = max(q.window, reset)
+	q.known = reset > 0
+	q.reading = w
+	q.reading.Reset = reset
+	q.number = e.number
+	q.asOf = e.at
+	q.through = e.through(w.Unit)
+	q.heard = now
+	q.fullAt = from.Add(reset)
+	q.unsure = 0
+	for ; i >= 0 && q.overlaps(&q.ledger.entries[i]); i-- {
+		if e := &q.ledger.entries[i]; !e.answered {
+			q.unsure += e.charge[w.Unit]
+		}
+	}
 }
 
-// search returns the index of the first spend that satisfies f.
-func (g *quota) search(f func(spend) bool) int {
-	return sort.Search(len(g.spends), func(i int) bool { return f(g.spends[i]) })
+// period returns the length of the window where the headers give no reset. Unless
+// they name it, it is at least the age of the oldest of our own requests that must
+// still be counted, to explain what is missing. It is zero if they do not explain it.
+func (q *quota) period(e *entry, w dialect.Window) time.Duration {
+	if w.Period > 0 {
+		return w.Period
+	}
+	missing := w.Limit - w.Remaining
+	recent := e.through(w.Unit) - q.ledger.totalAt(w.Unit, e.at.Add(-longestGuess))
+	if recent < missing/2 { // half, since charges are estimates
+		q.guessedPeriod = 0
+		return 0
+	}
+	if oldest, ok := q.ledger.reached(w.Unit, e.through(w.Unit)-missing+1); ok {
+		q.guessedPeriod = max(q.guessedPeriod, e.at.Sub(oldest))
+	}
+	q.guessedPeriod = min(max(q.guessedPeriod, shortestGuess), longestGuess)
+	return q.guessedPeriod
 }
 
-func (g *quota) find(number int64) (int, bool) {
-	i := g.search(func(s spend) bool { return s.number >= number })
-	return i, i < len(g.spends) && g.spends[i].number == number
+// overlaps reports whether e was sent so shortly before the request of the reading
+// that the two may have arrived in either order.
+func (q *quota) overlaps(e *entry) bool { return q.asOf.Sub(e.at) <= slack(q.window) }
+
+// refund takes out a request that the provider refused.
+func (q *quota) refund(e entry) {
+	n := e.charge[q.reading.Unit]
+	if e.number < q.number && q.overlaps(&e) {
+		q.unsure = max(q.unsure-n, 0)
+	}
+	if e.number <= q.number {
+		q.through -= n
+	}
 }
 
-func (g *quota) observe(now time.Time, number int64, w dialect.Window) {
-	i, ok := g.find(number)
+// refused corrects the reckoning by a 429 for a request of n units, which the
+// provider said would fit after asked.
+func (q *quota) refused(now time.Time, n int64, asked time.Duration) {
+	short := n - q.reading.Remaining
+	if !q.known || asked <= 0 || short <= 0 {
+		return
+	}
+	if q.guessedPeriod > 0 {
+		q.correctPeriod(now.Add(asked), short)
+	}
+	// Two things show a steady refill: the provider expects room much sooner than we
+	// do, or no length of window explains its refusals.
+	const mostCorrections = 2
+	sooner := q.wait(now, n, forever) > asked+asked/4+slack(q.window)
+	if !sooner && q.corrections <= mostCorrections {
+		return
+	}
+	perUnit := float64(asked) / float64(short)
+	if q.noReset {
+		// No reset will correct this rate, and asked may be only the end of a unit's
+		// time. Too slow a rate is safe, since the next reading shows the room.
+		perUnit = max(perUnit, float64(longestGuess)/float64(q.reading.Limit))
+	}
+	q.bucket = bucket{perUnit: perUnit, steady: true}
+}
+
+// correctPeriod learns the window from a time at which short more units will be back.
+// They are the oldest that are counted, and come back one window after they were charged.
+func (q *quota) correctPeriod(back time.Time, short int64) {
+	missing := q.reading.Limit - q.reading.Remaining
+	made, ok := q.ledger.reached(q.reading.Unit, q.through-missing+short)
 	if !ok {
 		return
 	}
-	s := g.spends[i]
-	g.spends[i].answered = true
-	if number < g.number { // a later request has been answered already
-		if g.known && usable(w) && g.overlaps(s) {
-			g.reading.Remaining = min(g.reading.Remaining, w.Remaining)
-			g.unsure = max(g.unsure-(s.total-s.before), 0)
-		}
-		return
+	period := min(back.Sub(made), longestGuess)
+	if period > q.guessedPeriod+slack(period) {
+		q.corrections++
+	} else {
+		q.corrections = 0
 	}
-	if !usable(w) {
-		g.known, g.number = false, number
-		return
-	}
-	if !g.known {
-		g.window, g.floor = 0, 0
-	} else if !s.at.Before(g.asOf.Add(g.reading.Reset)) {
-		g.window, g.floor = 0, g.through
-	}
-	g.window = max(g.window, w.Reset)
-	g.known, g.reading, g.number, g.asOf, g.through, g.heard = true, w, number, s.at, s.total, now
-	g.unsure = 0
-	for ; i >= 0 && g.overlaps(g.spends[i]); i-- {
-		if s := g.spends[i]; !s.answered {
-			g.unsure += s.total - s.before
-		}
-	}
-
-	if missing := w.Limit - w.Remaining; missing > 0 {
-		ratio := float64(w.Reset) / float64(missing)
-		if math.Abs(ratio-g.ratio) > g.ratio/10 {
-			g.ratio, g.perUnit, g.fewest, g.most = ratio, ratio, missing, missing
-		}
-		g.perUnit, g.fewest, g.most = max(g.perUnit, ratio), min(g.fewest, missing), max(g.most, missing)
-	}
-	g.refillsGradually = g.most > 0 && g.most >= 2*g.fewest
+	q.guessedPeriod = period
+	q.window = period
+	q.reading.Reset = period
+	q.fullAt = q.asOf.Add(period)
 }
 
-// overlaps reports whether s was sent so shortly before the request of the reading
-// that the two may have arrived in either order.
-func (g *quota) overlaps(s spend) bool { return g.asOf.Sub(s.at) <= slack(g.window) }
+// unread returns the charges that the reading does not include.
+func (q *quota) unread() int64 { return q.ledger.total[q.reading.Unit] - q.through + q.unsure }
 
-// refused records a 429 for a request of n units, which the provider said would
-// fit after asked.
-func (g *quota) refused(now time.Time, number, n int64, w dialect.Window, asked time.Duration) {
-	if i, ok := g.find(number); ok {
-		// It took nothing, so nothing of it will come back.
-		if number < g.number && g.overlaps(g.spends[i]) {
-			g.unsure = max(g.unsure-n, 0)
-		}
-		g.total -= n
-		g.spends[i].total -= n
-		for j := i + 1; j < len(g.spends); j++ {
-			g.spends[j].before -= n
-			g.spends[j].total -= n
-		}
-		if g.number >= number {
-			g.through -= n
-		}
-	}
-	if usable(w) {
-		g.observe(now, number, w)
-	}
-	// If the provider expects room much sooner than the quota does, it knows better.
-	short := n - g.reading.Remaining
-	if g.known && asked > 0 && short > 0 && g.wait(now, n, forever) > asked+asked/4+slack(g.window) {
-		g.ratio, g.perUnit, g.refillsGradually = 0, float64(asked)/float64(short), true
-	}
+// oldestCounted returns the ledger's total before the charges that the reading
+// counted. What came back while its request was on its way is in it already.
+func (q *quota) oldestCounted() int64 {
+	return max(q.ledger.totalAt(q.reading.Unit, q.asOf.Add(slack(q.window)-q.window)), q.floor)
 }
 
 // wait returns how long it is until n units fit. A reading holds for at most
 // maxWait, so that one odd header cannot shut a model off for a day.
-func (g *quota) wait(now time.Time, n int64, maxWait time.Duration) time.Duration {
-	limit := g.reading.Limit
-	short := n + g.total - g.through + g.unsure - g.reading.Remaining
-	if !g.known || short <= 0 || limit > 0 && n > limit {
-		return 0 // if it can never fit, the provider will say so
+func (q *quota) wait(now time.Time, n int64, maxWait time.Duration) time.Duration {
+	short := n + q.unread() - q.reading.Remaining
+	if !q.known || short <= 0 {
+		return 0
 	}
-	at := g.heard.Add(g.reading.Reset) // by then all that the reading counted is back
-	if g.refillsGradually {
-		refill := time.Duration(min(float64(short)*g.perUnit, float64(forever)))
-		at = g.asOf.Add(refill + slack(refill))
-	} else {
-		// What came back while that request was on its way is in the reading already.
-		left := g.search(func(s spend) bool { return s.at.Add(g.window - slack(g.window)).After(g.asOf) })
-		if left < len(g.spends) {
-			at = earlier(at, g.returnOf(max(g.spends[left].before, g.floor)+short))
-		}
+	if n > q.reading.Limit && q.reading.Limit != q.guessedLimit {
+		return 0 // it can never fit, and the provider will say so
+	}
+	at := earlier(q.fullAt, q.returnOf(q.oldestCounted()+short))
+	if q.bucket.steady {
+		refill := time.Duration(min(float64(short)*q.bucket.perUnit, float64(forever)))
+		at = q.asOf.Add(refill + slack(refill))
 	}
 	// What was sent since the reading must fit in the limit by itself.
-	if over := g.total + n - limit; limit > 0 && over > g.through {
-		if back := g.returnOf(over); back.After(at) {
-			at = back
-		}
+	over := q.ledger.total[q.reading.Unit] + min(n, q.reading.Limit) - q.reading.Limit
+	if over > q.through && !q.reading.Bucket {
+		at = later(at, q.returnOf(over))
 	}
-	return earlier(at, g.heard.Add(maxWait)).Sub(now)
+	return earlier(at, q.heard.Add(maxWait)).Sub(now)
 }
 
-// returnOf returns when all the charges up to a running sum will have come back.
-func (g *quota) returnOf(total int64) time.Time {
-	i := g.search(func(s spend) bool { return s.total >= total })
-	if i == len(g.spends) {
-		return g.heard.Add(forever)
+// returnOf returns when all the charges up to a running total will have come back.
+func (q *quota) returnOf(total int64) time.Time {
+	made, ok := q.ledger.reached(q.reading.Unit, total)
+	if !ok {
+		return q.heard.Add(forever)
 	}
-	return g.spends[i].at.Add(g.window + slack(g.window))
+	return made.Add(q.window + slack(q.window))
 }
+
+// left returns the room that there is now.
+func (q *quota) left(now time.Time) int64 {
+	limit := q.reading.Limit
+	expired := q.ledger.totalAt(q.reading.Unit, now.Add(-q.window))
+	var back int64
+	switch {
+	case q.bucket.steady:
+		back = int64(min(float64(now.Sub(q.asOf))/q.bucket.perUnit, float64(limit+q.unread())))
+	case now.After(q.fullAt):
+		back = limit - q.reading.Remaining + q.unsure + max(expired-q.through, 0)
+	default:
+		back = max(expired-q.oldestCounted(), 0)
+	}
+	return min(max(q.reading.Remaining-q.unread()+back, 0), limit)
+}
+
+// slack allows for the time between our count of a request and the provider's.
+func slack(window time.Duration) time.Duration { return min(window/50, 250*time.Millisecond) }
 
 func earlier(a, b time.Time) time.Time {
 	if b.Before(a) {
@@ -190,16 +251,9 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
-// forever is longer than any wait, and is safe to add to a time.
-const forever = 100 * 365 * 24 * time.Hour
-
-// slack allows for the time between our count of a request and the provider's.
-func slack(window time.Duration) time.Duration { return min(window/50, 250*time.Millisecond) }
-
-// left returns what remains after all that has been sent, or -1 if that is unknown.
-func (g *quota) left(now time.Time) int64 {
-	if !g.known || now.After(g.heard.Add(g.reading.Reset)) {
-		return -1
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
 	}
-	return max(g.reading.Remaining-(g.total-g.through)-g.unsure, 0)
+	return a
 }
