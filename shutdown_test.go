@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -68,5 +69,31 @@ func TestShutdownWaitsForEveryBatchOfAnEmbed(t *testing.T) {
 			t.Errorf("%v after %d requests", errs, srv.Stats().Requests)
 		}
 		wantKind(t, c.Health(t.Context()), seawall.ErrClosed)
+	})
+}
+
+// A program flushes its telemetry next, and exits.
+func TestShutdownWaitsUntilTheLastCallIsReported(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		var reported atomic.Bool
+		c, _ := connect(t, oneSecond, seawall.WithObserver(seawall.Observer{CallDone: func(context.Context, seawall.CallEvent) {
+			time.Sleep(time.Millisecond)
+			reported.Store(true)
+		}}))
+		errs := together(2, func(i int) error {
+			if i == 0 {
+				_, err := call(t.Context(), c, ask("hi"))
+				return err
+			}
+			time.Sleep(time.Millisecond)
+			err := c.Shutdown(t.Context())
+			if !reported.Load() {
+				t.Error("Shutdown returned before CallDone did")
+			}
+			return err
+		})
+		if matching(errs, nil) != 2 {
+			t.Error(errs)
+		}
 	})
 }
