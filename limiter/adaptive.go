@@ -101,7 +101,8 @@ func (a *Adaptive) Observe(signal float64) {
 	// Adjustments keep to a grid, so that a ticker's jitter does not skip any.
 	a.next = now + a.interval - (now-a.next)%a.interval
 	load := a.sum / a.samples / a.target
-	a.sum, a.samples = 0, 0
+	a.sum = 0
+	a.samples = 0
 
 	// The error lies in [-1, 1], so that one wild reading has a bounded effect.
 	e := 1 - load

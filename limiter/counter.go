@@ -52,7 +52,8 @@ func (c *counter) level(now time.Duration) int {
 		if c.sliding && now < c.end+c.Per {
 			c.previous = c.current
 		}
-		c.current, c.end = 0, now-now%c.Per+c.Per
+		c.current = 0
+		c.end = now - now%c.Per + c.Per
 	}
 	gone := mulDiv(int64(c.previous), int64(c.Per-(c.end-now)), int64(c.Per))
 	return c.current + c.previous - int(gone)

@@ -47,7 +47,10 @@ type keyed struct {
 }
 
 func (k *keyed) init(c config, capacity int, newMeter func() meter) {
-	k.config, k.capacity, k.newMeter, k.share = c, capacity, newMeter, 1
+	k.config = c
+	k.capacity = capacity
+	k.newMeter = newMeter
+	k.share = 1
 	// Fixed windows start on the clock's own minutes and hours, as providers' do.
 	now := time.Now()
 	k.epoch = now.Add(-time.Duration(now.UnixNano()) % c.rate.Per)

@@ -12,7 +12,8 @@ const (
 	zigzag = 0.1
 	// Each zigzag halves the P and D terms, down to minTrust, and each other step
 	// restores them by the factor recovery.
-	minTrust, recovery = 0.25, 1.01
+	minTrust = 0.25
+	recovery = 1.01
 )
 
 // A pid is a controller whose output lies in [floor, 0]. It works in increments,
@@ -35,7 +36,8 @@ func (c *pid) step(e float64) float64 {
 	} else {
 		c.trust = min(c.trust*recovery, 1)
 	}
-	c.raw, c.move = e, move
+	c.raw = e
+	c.move = move
 
 	slope := smoothing * (e - c.e)
 	c.e += slope

@@ -109,7 +109,8 @@ func (w *window) add(now, stamp time.Duration, n int) uint64 {
 	}
 	total := w.before(end) + n
 	if end == cap(w.runs) && w.head > end/8 {
-		w.runs, w.head = slices.Delete(w.runs, 0, w.head), 0
+		w.runs = slices.Delete(w.runs, 0, w.head)
+		w.head = 0
 	}
 	w.runs = append(w.runs, run{first: now, last: now, stamp: stamp, total: total})
 	return uint64(stamp)

@@ -32,7 +32,8 @@ type entry struct {
 }
 
 func (t *table) init() {
-	t.seed, t.entries = maphash.MakeSeed(), map[uint64]*entry{}
+	t.seed = maphash.MakeSeed()
+	t.entries = map[uint64]*entry{}
 }
 
 func (t *table) id(key string) uint64 { return maphash.String(t.seed, key) }
@@ -67,7 +68,10 @@ func (t *table) open(id uint64, now time.Duration, limit int, newMeter func() me
 	default:
 		return nil
 	}
-	e.id, e.born, e.expires, e.due = id, now, now, now
+	e.id = id
+	e.born = now
+	e.expires = now
+	e.due = now
 	t.entries[id] = e
 	heap.Push(&t.order, e)
 	return e
@@ -117,7 +121,8 @@ func (h *byExpiry) Less(i, j int) bool { return (*h)[i].due < (*h)[j].due }
 func (h *byExpiry) Swap(i, j int) {
 	s := *h
 	s[i], s[j] = s[j], s[i]
-	s[i].index, s[j].index = i, j
+	s[i].index = i
+	s[j].index = j
 }
 
 func (h *byExpiry) Push(x any) {
@@ -127,8 +132,10 @@ func (h *byExpiry) Push(x any) {
 }
 
 func (h *byExpiry) Pop() any {
-	s, last := *h, len(*h)-1
+	s := *h
+	last := len(*h) - 1
 	e := s[last]
-	s[last], *h = nil, s[:last]
+	s[last] = nil
+	*h = s[:last]
 	return e
 }

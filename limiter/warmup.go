@@ -31,7 +31,8 @@ func (k *keyed) retryAfter(e *entry, now time.Duration, need int) time.Duration 
 		}
 		return e.until(now, max(target, 0))
 	}
-	lo, hi := time.Duration(0), max(e.born+k.warmUp-now, 0)
+	lo := time.Duration(0)
+	hi := max(e.born+k.warmUp-now, 0)
 	if wait := waitUnder(hi); wait >= hi {
 		return wait
 	}

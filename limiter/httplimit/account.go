@@ -50,7 +50,9 @@ func (a *account) heldAgainst(c claim) (permits int, own bool) {
 }
 
 func (a *account) refusalAt(now time.Time) limiter.Decision {
-	d, age := a.refusal, now.Sub(a.refusedAt)
-	d.RetryAfter, d.ResetAfter = max(d.RetryAfter-age, 0), max(d.ResetAfter-age, 0)
+	d := a.refusal
+	age := now.Sub(a.refusedAt)
+	d.RetryAfter = max(d.RetryAfter-age, 0)
+	d.ResetAfter = max(d.ResetAfter-age, 0)
 	return d
 }

@@ -13,7 +13,8 @@ import (
 )
 
 func Example() {
-	api, cached := says("fresh"), says("cached")
+	api := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "fresh") })
+	cached := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "cached") })
 	tiers := map[string]limiter.Priority{"/suggest": limiter.Low, "/checkout": limiter.Critical}
 
 	l, err := limiter.NewSlidingLog(limiter.PerMinute(1))

@@ -74,7 +74,10 @@ func (g *gate) update(key string, now time.Time, f func(*account) time.Time) {
 
 func (g *gate) lastRefusal(key string) (d limiter.Decision, ok bool) {
 	now := time.Now()
-	g.with(key, now, func(a *account) { d, ok = a.refusalAt(now), true })
+	g.with(key, now, func(a *account) {
+		d = a.refusalAt(now)
+		ok = true
+	})
 	return d, ok
 }
 
@@ -99,18 +102,22 @@ func (g *gate) decide(ctx context.Context, r limiter.Request, c claim) (d limite
 	now := time.Now()
 	g.with(r.Key, now, func(a *account) {
 		held, own = a.heldAgainst(c)
-		switch d = a.refusalAt(now); {
+		d = a.refusalAt(now)
+		switch {
 		case r.N > d.Limit: // the limiter will say whether it can ever fit
 		case c.low && r.N >= a.lowCost && now.Before(a.lowUntil):
-			refused, d.RetryAfter = true, a.lowFits.Sub(now)
+			refused = true
+			d.RetryAfter = a.lowFits.Sub(now)
 		case held > 0 && !refunds:
-			refused, d.RetryAfter = true, a.holds[len(a.holds)-1].until.Sub(now)
+			refused = true
+			d.RetryAfter = a.holds[len(a.holds)-1].until.Sub(now)
 		}
 	})
 	if refused {
 		return d, nil
 	}
-	if d, err = g.limiter.Allow(ctx, r); err != nil {
+	d, err = g.limiter.Allow(ctx, r)
+	if err != nil {
 		return d, err
 	}
 	leave := held
@@ -122,7 +129,8 @@ func (g *gate) decide(ctx context.Context, r limiter.Request, c claim) (d limite
 		return d, nil
 	}
 
-	paid, intruded := d, d.Allowed
+	paid := d
+	intruded := d.Allowed
 	if intruded && refunds {
 		if err := settler.Settle(context.WithoutCancel(ctx), r, d, 0); err != nil {
 			return d, err
@@ -138,12 +146,16 @@ func (g *gate) decide(ctx context.Context, r limiter.Request, c claim) (d limite
 		}
 	}
 	g.update(r.Key, now, func(a *account) time.Time {
-		a.refusal, a.refusedAt = d, now
+		a.refusal = d
+		a.refusedAt = now
 		if c.low && intruded {
 			// Each try takes permits for a moment, which a flood would keep from others.
-			a.lowCost, a.lowUntil, a.lowFits = r.N, now.Add(min(d.RetryAfter, recheck)), now.Add(d.RetryAfter)
+			a.lowCost = r.N
+			a.lowUntil = now.Add(min(d.RetryAfter, recheck))
+			a.lowFits = now.Add(d.RetryAfter)
 			if !refunds {
-				a.lowCost, a.lowUntil = 1, a.lowFits
+				a.lowCost = 1
+				a.lowUntil = a.lowFits
 			}
 		}
 		return now.Add(max(d.RetryAfter, time.Second))

@@ -101,7 +101,8 @@ func (m *Middleware) Wrap(next http.Handler) http.Handler {
 }
 
 func (m *Middleware) request(r *http.Request) limiter.Request {
-	want, o := limiter.Request{N: 1}, &m.options
+	want := limiter.Request{N: 1}
+	o := &m.options
 	if o.Key != nil {
 		want.Key = o.Key(r)
 	}

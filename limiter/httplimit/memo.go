@@ -2,8 +2,8 @@ package httplimit
 
 import "time"
 
-// maxMemo bounds a memo. What does not fit costs a request its precedence, never
-// the limit its force.
+// maxMemo bounds a memo. When it is full, new entries are dropped. That request
+// loses its priority; the rate limit still applies.
 const maxMemo = 100_000
 
 // A memo is a bounded map whose entries lapse. Its user locks it.
@@ -33,7 +33,8 @@ func (m *memo[V]) put(id uint64, value V, now, until time.Time) bool {
 		if !now.Before(e.until) {
 			delete(*m, other)
 		}
-		if looks--; looks == 0 {
+		looks--
+		if looks == 0 {
 			break
 		}
 	}

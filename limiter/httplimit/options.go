@@ -79,13 +79,15 @@ func (o Options) withDefaults(l limiter.Limiter) (Options, error) {
 	}
 	o.Reserve = max(o.Reserve, 0)
 	if o.MaxWait == -1 || o.QueueSize == -1 {
-		o.MaxWait, o.QueueSize = time.Nanosecond, 1 // every wait is then too long
+		o.MaxWait = time.Nanosecond // every wait is then too long
+		o.QueueSize = 1
 	}
 	o.MaxWait = cmp.Or(o.MaxWait, time.Second)
 	o.QueueSize = cmp.Or(o.QueueSize, 100)
 	o.ForwardedHeader = http.CanonicalHeaderKey(cmp.Or(o.ForwardedHeader, "X-Forwarded-For"))
 	o.TrustedProxies = slices.Clone(o.TrustedProxies)
-	if o.Secret = slices.Clone(o.Secret); o.Secret == nil {
+	o.Secret = slices.Clone(o.Secret)
+	if o.Secret == nil {
 		o.Secret = []byte(rand.Text())
 	}
 	if o.OnError == nil {

@@ -14,7 +14,8 @@ func (m *Middleware) admit(ctx context.Context, r limiter.Request) (limiter.Deci
 	if waiting := m.queue.Len(r.Key); waiting > 0 {
 		// The next permits are for the Critical requests in the queue.
 		if d, ok := m.gate.lastRefusal(r.Key); ok && r.N <= d.Limit {
-			d.Remaining, d.RetryAfter = 0, max(d.RetryAfter, m.gate.MinWait(r.Key, sum(waiting, r.N)))
+			d.Remaining = 0
+			d.RetryAfter = max(d.RetryAfter, m.gate.MinWait(r.Key, sum(waiting, r.N)))
 			return d, nil
 		}
 	}
@@ -23,17 +24,20 @@ func (m *Middleware) admit(ctx context.Context, r limiter.Request) (limiter.Deci
 
 // admitCritical lets a request wait, and returns a ticket if that fails.
 func (m *Middleware) admitCritical(ctx context.Context, r limiter.Request, shown string) (d limiter.Decision, issued string, err error) {
-	c, now := claim{number: m.gate.sequence.Add(1)}, time.Now()
+	c := claim{number: m.gate.sequence.Add(1)}
+	now := time.Now()
 	t, genuine := m.tickets.read(shown, r, now)
 	// Only Critical requests queue, which frees the queue's top rank for tickets.
 	r.Priority = limiter.Normal
 	if genuine && m.tickets.spend(t, now) {
-		r.Priority, c.ticket = limiter.Critical, t.id
+		r.Priority = limiter.Critical
+		c.ticket = t.id
 		defer m.gate.release(r.Key, t.id)
 	}
 	if m.queue.Len(r.Key) == 0 {
 		// The queue is for waiting: its bounds are not to count requests that fit.
-		if d, err = m.gate.decide(ctx, r, c); d.Allowed || err != nil {
+		d, err = m.gate.decide(ctx, r, c)
+		if d.Allowed || err != nil {
 			return d, "", err
 		}
 	}
@@ -45,7 +49,8 @@ func (m *Middleware) admitCritical(ctx context.Context, r limiter.Request, shown
 	}
 
 	if last, ok := m.gate.lastRefusal(r.Key); ok {
-		d.Limit, d.ResetAfter = last.Limit, last.ResetAfter
+		d.Limit = last.Limit
+		d.ResetAfter = last.ResetAfter
 	}
 	now = time.Now()
 	if genuine && c.ticket == 0 && now.Before(t.due) {

@@ -20,7 +20,8 @@ const (
 func (l *Limiter) lease(ctx context.Context, key string, permits int) (limiter.Decision, error) {
 	for start := time.Now(); ; {
 		l.notes.mu.Lock()
-		n, now := l.notes.open(key), time.Now()
+		n := l.notes.open(key)
+		now := time.Now()
 		if now.Sub(n.lease.at) >= l.rate.Per {
 			n.held = 0 // Redis no longer counts them
 		}
@@ -31,11 +32,13 @@ func (l *Limiter) lease(ctx context.Context, key string, permits int) (limiter.D
 		fetching := n.fetching
 		if fetching == nil {
 			// What is in hand goes towards this request, and is nobody else's meanwhile.
-			inHand, most := n.held, permits
+			inHand := n.held
+			most := permits
 			if now.Sub(n.lease.at) < busyGap {
 				most = l.block
 			}
-			n.held, n.fetching = 0, make(chan struct{})
+			n.held = 0
+			n.fetching = make(chan struct{})
 			l.notes.mu.Unlock()
 			d, granted, err := l.take(ctx, key, permits-inHand, most-inHand)
 			return l.notes.finishFetch(n, answer{d, now}, inHand+granted, permits), err
@@ -87,7 +90,9 @@ func (ns *notes) finishFetch(n *note, a answer, gained, permits int) limiter.Dec
 		a.Remaining += n.held
 		return a.Decision
 	}
-	n.lease, n.denial, n.denied = a, answer{}, 0
+	n.lease = a
+	n.denial = answer{}
+	n.denied = 0
 	return n.handOut(a.at, permits)
 }
 

@@ -37,8 +37,10 @@ type answer struct {
 
 // asOf returns the decision with its waits counted from now.
 func (a answer) asOf(now time.Time) limiter.Decision {
-	d, age := a.Decision, now.Sub(a.at)
-	d.RetryAfter, d.ResetAfter = max(d.RetryAfter-age, 0), max(d.ResetAfter-age, 0)
+	d := a.Decision
+	age := now.Sub(a.at)
+	d.RetryAfter = max(d.RetryAfter-age, 0)
+	d.ResetAfter = max(d.ResetAfter-age, 0)
 	return d
 }
 
@@ -67,14 +69,16 @@ func (ns *notes) deny(key string, permits int, at time.Time, d limiter.Decision)
 	ns.mu.Lock()
 	defer ns.mu.Unlock()
 	n := ns.open(key)
-	n.denial, n.denied = answer{d, at}, permits
+	n.denial = answer{d, at}
+	n.denied = permits
 }
 
 func (ns *notes) forgetDenial(key string) {
 	ns.mu.Lock()
 	defer ns.mu.Unlock()
 	if n := ns.find(key); n != nil {
-		n.denial, n.denied = answer{}, 0
+		n.denial = answer{}
+		n.denied = 0
 	}
 }
 

@@ -116,7 +116,8 @@ func newLimiter(k *link, script *redis.Script, r limiter.Rate) (*Limiter, error)
 		l.prefix = fmt.Sprintf("%slog:%d/%d", o.Prefix, r.N, l.micros())
 	}
 	var err error
-	if l.share, err = newShare(l, o.Replicas); err != nil {
+	l.share, err = newShare(l, o.Replicas)
+	if err != nil {
 		return nil, err
 	}
 	return l, nil
