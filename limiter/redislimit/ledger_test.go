@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -222,6 +223,37 @@ func TestCostsOfAnOutageAreWrittenAfterIt(t *testing.T) {
 	if sum, _ := spendAll(t, other, "a", 600); sum != 300 {
 		t.Errorf("%d remained, want 300", sum)
 	}
+}
+
+func TestTheFirstBurstAfterAnOutageIsAdmitted(t *testing.T) {
+	t.Parallel()
+	address := freeAddress(t)
+	startRedis(t, address)
+	s := newSite(t, "", address)
+	const pause = 50 * time.Millisecond
+	far := (&network{roundTrip: 10 * time.Millisecond}).over(t, s, redis.UniversalOptions{})
+	l := far.ledger(t, redislimit.Options{WhenAway: redislimit.DenyAll, Timeout: time.Minute, Pause: pause, OnChange: func(error) {}})
+
+	s.client.Do(t.Context(), "ACL", "SETUSER", "default", "-evalsha")
+	_, err := reserve(t, l, "", 1, 100)
+	if _, refused := errors.AsType[*ledger.CapError](err); !refused {
+		t.Fatalf("during the outage: %v", err)
+	}
+	s.client.Do(t.Context(), "ACL", "SETUSER", "default", "+evalsha")
+	time.Sleep(pause)
+
+	var burst sync.WaitGroup
+	for range 10 {
+		burst.Go(func() {
+			hold, _, err := l.Reserve(t.Context(), ledger.Request{Amount: 1, Limit: 100, MaxWaiters: 10})
+			if err != nil {
+				t.Error(err)
+				return
+			}
+			hold(t.Context(), 1)
+		})
+	}
+	burst.Wait()
 }
 
 func TestBadLedgerSettings(t *testing.T) {

@@ -122,7 +122,12 @@ func (b *book) outage() error { return cmp.Or(b.link.state.Load().cause, errAway
 // reserveAway applies Options.WhenAway.
 func (b *book) reserveAway(a account, amount, limit ledger.Money) (ledger.Hold, error) {
 	o := &b.link.options
-	refusal := &ledger.CapError{Wait: b.link.untilNextTry(), Outage: b.outage()}
+	var refusal error = &ledger.CapError{Wait: b.link.untilNextTry(), Outage: b.outage()}
+	if b.link.mayBeBack() {
+		// Wait for the probe. Otherwise the first burst after an outage would be refused,
+		// however long ago Redis came back.
+		refusal = ledger.ErrReserved
+	}
 	var err error
 	room := b.local.update(a, func(l *localAccount) {
 		share := (limit - l.spent) / ledger.Money(o.Replicas)

@@ -31,7 +31,8 @@ type link struct {
 	invalid error // about the client or the options
 
 	state    atomic.Pointer[state]
-	changing sync.Mutex // keeps calls of OnChange in order
+	changing sync.Mutex   // keeps calls of OnChange in order
+	probes   atomic.Int32 // the callers that are finding out whether Redis is back
 }
 
 // A state is replaced, never changed, so a straggler from before an outage cannot
@@ -78,6 +79,8 @@ func (k *link) ready(ctx context.Context) (*state, error) {
 	if time.Now().Before(s.nextTry) {
 		return nil, errAway
 	}
+	k.probes.Add(1)
+	defer k.probes.Add(-1)
 	// Whoever moves the next try on makes this one.
 	trying := &state{s.cause, s.probe, time.Now().Add(k.options.Timeout).Add(k.options.Pause)}
 	if !k.state.CompareAndSwap(s, trying) {
@@ -161,6 +164,9 @@ func (k *link) report(s *state, c command, err error) error {
 	}
 	return err
 }
+
+// mayBeBack reports whether an errAway may be out of date, or soon will be.
+func (k *link) mayBeBack() bool { return k.probes.Load() > 0 || k.state.Load().cause == nil }
 
 // untilNextTry returns how long Redis is still left alone.
 func (k *link) untilNextTry() time.Duration {
