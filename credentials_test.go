@@ -74,6 +74,7 @@ func TestFailureToGetCredentialsIsNotTheProviders(t *testing.T) {
 		virtual(t, name, func(t *testing.T) {
 			c, srv := connect(t, seawalltest.Options{}, seawall.WithCredentials(f), flatBreaker)
 			for _, err := range arrive(t, c, 30, 0, 0) {
+				wantText(t, err, "check the Credentials function")
 				if e := wantKind(t, err, seawall.ErrAuth); e.Attempts != 0 || errors.Is(err, seawall.ErrTimeout) {
 					t.Fatalf("%v after %d attempts", err, e.Attempts)
 				}

@@ -202,6 +202,7 @@ func (m *admission) explainSpend(err error) *failure {
 		if spent.Outage != nil {
 			f.cause = spent
 			f.retry = true
+			f.advice = "the ledger's Redis is away, so its Options.WhenAway and Replicas decide"
 			return f
 		}
 		f.advice = fmt.Sprintf("the tenant has reached its cap of %v for the %v; raise Spend.Limit, or wait %v",
