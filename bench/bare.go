@@ -32,8 +32,8 @@ func newBare(s settings) (client, error) {
 	return bare{s.url + "/chat/completions", s.httpClient()}, nil
 }
 
-func (c bare) post(ctx context.Context, prompt string, maxTokens int, stream bool) (io.ReadCloser, error) {
-	body, err := json.Marshal(bareRequest{model, []bareMessage{{"user", prompt}}, maxTokens, stream})
+func (c bare) post(ctx context.Context, request any) (io.ReadCloser, error) {
+	body, err := json.Marshal(request)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,11 @@ func (c bare) post(ctx context.Context, prompt string, maxTokens int, stream boo
 }
 
 func (c bare) chat(ctx context.Context, prompt string, maxTokens int) (id, text string, err error) {
-	body, err := c.post(ctx, prompt, maxTokens, false)
+	return c.complete(ctx, bareRequest{model, []bareMessage{{"user", prompt}}, maxTokens, false})
+}
+
+func (c bare) complete(ctx context.Context, request any) (id, text string, err error) {
+	body, err := c.post(ctx, request)
 	if err != nil {
 		return "", "", err
 	}
@@ -73,7 +77,7 @@ func (c bare) chat(ctx context.Context, prompt string, maxTokens int) (id, text 
 }
 
 func (c bare) stream(ctx context.Context, prompt string, each func(string)) error {
-	body, err := c.post(ctx, prompt, 0, true)
+	body, err := c.post(ctx, bareRequest{model, []bareMessage{{"user", prompt}}, 0, true})
 	if err != nil {
 		return err
 	}

@@ -22,32 +22,37 @@ const (
 	chunkBytes   = 5
 )
 
-var (
-	callCost        = costScenario("call", "Call", callLoad, 1.2, 65)
-	callCostLimited = costScenario("call-limited", "Call, with a quota and an adaptive limit too", limitedLoad, 0, 0, bareName, seawallName)
-	parallelCost    = costScenario("parallel", "Call, 16 goroutines a core", parallelLoad, 0, 0)
-	chunkCost       = costScenario("chunk", "Chunk", chunkLoad, 0.6, 3)
-)
+var costScenarios = append([]scenario{
+	costScenario("call", "Call", callLoad, 1.2, 65),
+	costScenario("call-limited", "Call, with a quota and an adaptive limit too", limitedLoad, 0, 0, bareName, seawallName),
+	costScenario("call-everything", "Call, with hedging and a chain as well", everythingLoad, 1.2, 60, bareName, seawallName),
+	costScenario("call-agent", "Agent-sized call", agentLoad, 1, 100, bareName, "go-openai", "openai-go", seawallName),
+	costScenario("parallel", "Call, 16 goroutines a core", parallelLoad, 0, 0),
+	costScenario("chunk", "Chunk", chunkLoad, 0.6, 3),
+}, sdkCosts...)
 
 // A workload is an operation to time against a canned reply.
 type workload struct {
 	reply    canned
 	do       func(client) error
 	units    float64 // calls or chunks in one operation
-	limited  bool
+	limited  bool    // by a quota and an adaptive limit
+	backedUp bool    // by hedging and a chain
 	parallel bool
 }
 
 var (
-	callLoad     = workload{reply: cannedAnswer(), do: oneCall, units: 1}
-	limitedLoad  = workload{reply: cannedAnswer(), do: oneCall, units: 1, limited: true}
-	parallelLoad = workload{reply: cannedAnswer(), do: oneCall, units: 1, parallel: true}
-	chunkLoad    = workload{reply: cannedStream(), do: oneStream, units: streamChunks}
+	callLoad       = workload{reply: cannedAnswer(), do: oneCall, units: 1}
+	limitedLoad    = workload{reply: cannedAnswer(), do: oneCall, units: 1, limited: true}
+	everythingLoad = workload{reply: cannedAnswer(), do: oneCall, units: 1, limited: true, backedUp: true}
+	agentLoad      = workload{reply: cannedAnswer(), do: oneTurn, units: 1}
+	parallelLoad   = workload{reply: cannedAnswer(), do: oneCall, units: 1, parallel: true}
+	chunkLoad      = workload{reply: cannedStream(), do: oneStream, units: streamChunks}
 )
 
 func costScenario(name, title string, w workload, maxRatio, maxAllocs float64, only ...string) scenario {
 	return scenario{
-		name: name, title: title, heading: costs, only: only,
+		name: name, title: title, heading: costs, only: only, load: w,
 		figures: []figure{
 			{name: "time", format: "%.2f µs"},
 			{name: "time over bare", format: "%.2f", overBare: true, max: maxRatio},
@@ -67,7 +72,12 @@ func (w workload) client(with contender) (client, error) {
 	s := defaults(endpoint{"http://127.0.0.1:0/v1", w.reply})
 	s.read = time.Minute // a busy machine must not fail the run
 	if w.limited {
-		s.adaptive, s.tokens = true, limiter.PerSecond(1<<30)
+		s.adaptive = true
+		s.tokens = limiter.PerSecond(1 << 30)
+	}
+	if w.backedUp {
+		s.hedge = true
+		s.fallback = &endpoint{"http://127.0.0.1:1/v1", w.reply}
 	}
 	return with.build(s)
 }
@@ -100,6 +110,10 @@ func (w workload) time(b *testing.B, with contender) error {
 
 func oneCall(c client) error {
 	_, text, err := c.chat(context.Background(), prose[:promptBytes], 0)
+	return checkAnswer(text, err)
+}
+
+func checkAnswer(text string, err error) error {
 	if err == nil && text != prose[:replyBytes] {
 		return fmt.Errorf("wrong answer %q", text)
 	}
@@ -138,6 +152,10 @@ func cannedAnswer() canned {
 		`"usage":{"prompt_tokens":512,"completion_tokens":256,"total_tokens":768}}`}
 }
 
+// chunkText differs for each chunk, or a decoder that interns strings would allocate
+// nothing.
+func chunkText(i int) string { return fmt.Sprintf(" %0*d", chunkBytes-1, i) }
+
 func cannedStream() canned {
 	event := func(delta, finish string) string {
 		return "data: " + cannedHead + `"object":"chat.completion.chunk","choices":[{"index":0,"delta":` + delta +
@@ -145,8 +163,7 @@ func cannedStream() canned {
 	}
 	events := []string{event(`{"role":"assistant","content":""}`, "null")}
 	for i := range streamChunks {
-		// Each text differs, or a decoder that interns strings would allocate nothing.
-		events = append(events, event(fmt.Sprintf(`{"content":" %0*d"}`, chunkBytes-1, i), "null"))
+		events = append(events, event(fmt.Sprintf(`{"content":%q}`, chunkText(i)), "null"))
 	}
 	return canned{"text/event-stream", strings.Join(append(events, event("{}", `"stop"`), "data: [DONE]\n\n"), "")}
 }

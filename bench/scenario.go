@@ -8,12 +8,12 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-var scenarios = []scenario{
-	callCost, callCostLimited, parallelCost, chunkCost, openStreams,
+var scenarios = slices.Concat(costScenarios, []scenario{
+	openStreams,
 	burst, avalanche("avalanche-small", 20), avalanche("avalanche-large", 200),
 	outage, hang, quotaTold, quotaFleet, quotaUntold, tail,
 	ladder, steady,
-}
+})
 
 // A scenario measures one client under one seed.
 type scenario struct {
@@ -21,6 +21,7 @@ type scenario struct {
 	heading     string // scenarios with the same heading share a table
 	figures     []figure
 	run         func(trial) (result, error)
+	load        workload // what run times, in a scenario of cost
 
 	only     []string    // the clients that take part; nil is all
 	variants []contender // stand in for seawall
