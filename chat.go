@@ -185,6 +185,7 @@ func (a *attempt) readCompletion(r io.Reader) (*ChatResponse, error) {
 	}
 	reply, err := a.target.endpoint.protocol.wire().Decode(body, a.to)
 	if err != nil {
+		a.noteUnusable(body)
 		return nil, err
 	}
 	resp := newChatResponse(reply, body)
@@ -192,16 +193,24 @@ func (a *attempt) readCompletion(r io.Reader) (*ChatResponse, error) {
 	return resp, nil
 }
 
+// noteUnusable records the usage of a reply that is no answer, since it may be billed
+// all the same.
+func (a *attempt) noteUnusable(body []byte) {
+	usage, _ := a.target.endpoint.protocol.wire().Inspect(body) // the caller has the error
+	a.usage = Usage(usage)
+}
+
 // readUnaskedStream reads the answer of a gateway that streams unless it is told not
 // to. Later calls tell it, since such a stream has no usage.
 func (a *attempt) readUnaskedStream(body []byte) (*ChatResponse, error) {
 	s := a.newStream()
 	var whole Accumulator
-	if err := wire.ReadStream(s, body, func(d wire.Delta) { whole.Add(newChunk(d)) }); err != nil {
+	err := wire.ReadStream(s, body, func(d wire.Delta) { whole.Add(newChunk(d)) })
+	a.usage = Usage(s.Usage())
+	if err != nil {
 		return nil, err
 	}
 	a.target.quirks.Or(uint32(wire.SaysNotStreaming))
-	a.usage = Usage(s.Usage())
 	whole.Add(Chunk{ID: s.Head().ID, Model: s.Head().Model, Usage: &a.usage})
 	resp := whole.Response()
 	a.noteAnswer(resp)

@@ -174,11 +174,13 @@ func (c *Client) embed(ctx context.Context, req *EmbedRequest, b *embedBatch, on
 	}
 	got, meta, err := fetch(ctx, c, j, func(a *attempt, body []byte) (answer, error) {
 		reply, err := r.Decode(body)
-		if err == nil {
-			a.usage = Usage(reply.Usage)
-			a.responseModel = reply.Model
+		if err != nil {
+			a.noteUnusable(body)
+			return answer{}, err
 		}
-		return answer{reply, a.target.model}, err
+		a.usage = Usage(reply.Usage)
+		a.responseModel = reply.Model
+		return answer{reply, a.target.model}, nil
 	})
 	b.reply = got.Embeddings
 	b.model = got.model

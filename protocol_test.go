@@ -2,6 +2,7 @@ package seawall_test
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -283,5 +284,36 @@ func TestAGatewayThatStreamsUnasked(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestAFailedAnswerReportsItsUsage(t *testing.T) {
+	const responseFailed = `{"status":"failed","error":{"code":"server_error","message":"No"},"usage":{"input_tokens":35,"output_tokens":9}}`
+	failed := map[seawall.Protocol]vendor{
+		seawall.OpenAIChat: {
+			whole:  `{"choices":[{"finish_reason":"error","message":{}}],` + chatUsage + `}`,
+			stream: []string{`{"choices":[{"finish_reason":"error"}],"error":{"message":"No"},` + chatUsage + `}`},
+		},
+		seawall.OpenAIResponses: {whole: responseFailed, stream: []string{`{"type":"response.failed","response":` + responseFailed + `}`}},
+		seawall.AnthropicMessages: {
+			whole:  `{"stop_reason":"error","content":[],` + messagesUsage + `}`,
+			stream: []string{`{"type":"message_delta","delta":{"stop_reason":"error"},` + messagesUsage + `}`},
+		},
+	}
+	var used seawall.Usage
+	watch := seawall.WithObserver(seawall.Observer{AttemptDone: func(_ context.Context, e seawall.AttemptEvent) { used = e.Usage }})
+	eachProtocol(t, func(t *testing.T, p seawall.Protocol, stream bool) {
+		_, err := wireChat(t.Context(), playing(failed[p].reply(stream)).client(t, append(speaking(p), noRetry, watch)...), stream, ask("hi"))
+		wantKind(t, err, seawall.ErrServer)
+		if used.TotalTokens != 44 {
+			t.Errorf("%+v", used)
+		}
+	})
+
+	c := playing(wireReply{Body: `{"data":[{"embedding":[1]}],"usage":{"total_tokens":7}}`}).client(t, watch)
+	_, err := c.Embed(t.Context(), seawall.EmbedRequest{Input: []string{"a"}, Dimensions: 2})
+	wantKind(t, err, seawall.ErrProtocol)
+	if used.TotalTokens != 7 {
+		t.Errorf("vectors of the wrong size: %+v", used)
 	}
 }

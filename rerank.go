@@ -65,10 +65,12 @@ func (c *Client) Rerank(ctx context.Context, req RerankRequest) (*RerankResponse
 	}
 	ranking, meta, err := fetch(ctx, c, j, func(a *attempt, body []byte) (*wire.Ranking, error) {
 		ranking, err := r.Decode(body)
-		if err == nil {
-			a.usage = Usage(ranking.Usage)
+		if err != nil {
+			a.noteUnusable(body)
+			return nil, err
 		}
-		return ranking, err
+		a.usage = Usage(ranking.Usage)
+		return ranking, nil
 	})
 	if err != nil {
 		return nil, err

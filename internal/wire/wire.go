@@ -20,8 +20,9 @@ type Checker interface {
 	// Describe reads what the defenses need from a request. It accepts any body:
 	// what is wrong with one is for the provider to say.
 	Describe(u *url.URL, body []byte, e Estimator) Description
-	// Inspect looks in a whole reply for an error, and returns its usage. It
-	// accepts shapes that Decode would not, and may accept an empty answer.
+	// Inspect looks in a whole reply for an error. It returns the usage beside one too,
+	// since a failed answer may be billed. It accepts shapes that Decode would not, and
+	// may accept an empty answer.
 	Inspect(body []byte) (Usage, error)
 	// NewStream returns a reader for the events of one streamed reply.
 	NewStream(StreamOptions) Stream

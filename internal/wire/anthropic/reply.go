@@ -209,10 +209,10 @@ func readContent(content jsontext.Value) (d wire.Delta, layout wire.Layout, err 
 func (Protocol) Inspect(body []byte) (wire.Usage, error) {
 	var r messageJSON
 	if err := wire.DecodeBody(body, &r); err != nil {
-		return wire.Usage{}, err
+		return r.Usage.sums(), err
 	}
 	if answer.Classify(r.StopReason) == answer.Failed {
-		return wire.Usage{}, wire.BrokeOff(body, r.StopReason)
+		return r.Usage.sums(), wire.BrokeOff(body, r.StopReason)
 	}
 	return r.Usage.sums(), nil
 }

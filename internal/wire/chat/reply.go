@@ -233,7 +233,10 @@ func (Protocol) Inspect(body []byte) (wire.Usage, error) {
 		} `json:"choices"`
 	}
 	var u wire.Usage
-	if err := wire.DecodeBody(body, &r); err != nil {
+	err := wire.DecodeBody(body, &r)
+	r.XGroq.Usage.Into(&u)
+	r.Usage.Into(&u)
+	if err != nil {
 		return u, err
 	}
 	for _, c := range r.Choices {
@@ -241,7 +244,5 @@ func (Protocol) Inspect(body []byte) (wire.Usage, error) {
 			return u, err
 		}
 	}
-	r.XGroq.Usage.Into(&u)
-	r.Usage.Into(&u)
 	return u, nil
 }

@@ -37,7 +37,9 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 		return false, true, nil
 	}
 	r := &s.reply
-	if err := s.decode(e); err != nil {
+	err = s.decode(e)
+	s.readUsage(e.Data) // also of an event that fails, since the answer may be billed
+	if err != nil {
 		return false, false, err
 	}
 	if s.ID == "" {
@@ -58,14 +60,21 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 			raw = nil
 		}
 		output = output || progress
-		s.noteUsage(c.Usage, e.Data)
 	}
-	s.noteUsage(r.XGroq.Usage, e.Data)
-	s.noteUsage(r.Usage, e.Data)
 	if raw != nil && !s.Relayed && saysMore(raw) {
 		s.Emit(wire.Delta{}, raw)
 	}
 	return output, false, s.Keep(0)
+}
+
+// readUsage takes the usage from wherever the latest event has it.
+func (s *stream) readUsage(event []byte) {
+	r := &s.reply
+	for i := range r.Choices {
+		s.noteUsage(r.Choices[i].Usage, event)
+	}
+	s.noteUsage(r.XGroq.Usage, event)
+	s.noteUsage(r.Usage, event)
 }
 
 func (s *stream) noteUsage(u *wire.OpenAIUsage, event []byte) {

@@ -206,12 +206,10 @@ func readOutput(output []byte, stopped bool) (d wire.Delta, layout wire.Layout, 
 func (Protocol) Inspect(body []byte) (wire.Usage, error) {
 	var r responseJSON
 	var u wire.Usage
-	if err := wire.DecodeBody(body, &r); err != nil {
-		return u, err
-	}
-	if err := r.failure(body); err != nil {
-		return u, err
-	}
+	err := wire.DecodeBody(body, &r)
 	r.Usage.Into(&u)
-	return u, nil
+	if err != nil {
+		return u, err
+	}
+	return u, r.failure(body)
 }

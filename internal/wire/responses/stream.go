@@ -58,6 +58,9 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 	}
 	switch r.Type {
 	case "error", "response.failed", "response.cancelled":
+		if used, _ := (Protocol{}).Inspect(wire.Member(e.Data, "response")); used != (wire.Usage{}) {
+			s.Counts = used
+		}
 		return false, false, wire.BrokeOff(e.Data, strings.TrimPrefix(r.Type, "response."))
 	case "response.completed", "response.incomplete":
 		err := s.finish(strings.TrimPrefix(r.Type, "response."), e.Data)
