@@ -76,6 +76,26 @@ func TestARefusedSignatureIsLeftOutOfThatCallOnly(t *testing.T) {
 	}
 }
 
+func TestThinkingIsLeftOutOfAnotherVendorsToolLoop(t *testing.T) {
+	p := seawall.AnthropicMessages
+	player := playing(refusing("messages.1.content.0.type: Expected `thinking` or `redacted_thinking`, but found `text`."), vendors[p].reply(false))
+	c := player.client(t, speaking(p)...)
+	req := seawall.ChatRequest{
+		Messages: midToolLoop(t, seawall.OpenAIResponses, false),
+		Extra:    map[string]any{"thinking": map[string]any{"type": "enabled", "budget_tokens": 1024}},
+	}
+	for range 2 {
+		if _, err := c.Chat(t.Context(), req); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for i, want := range []bool{true, false, true} {
+		if strings.Contains(player.sent[i], "budget_tokens") != want {
+			t.Errorf("request %d: %s", i+1, player.sent[i])
+		}
+	}
+}
+
 func TestAnEmbedderThatRefusesTheFormat(t *testing.T) {
 	c := answering(func(_ *http.Request, body string) wireReply {
 		if strings.Contains(body, "encoding_format") {

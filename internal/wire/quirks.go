@@ -38,10 +38,13 @@ const (
 	// NoPrivate leaves out signatures and encrypted reasoning, which the server has
 	// refused. That is a fault of one conversation, so it is not Lasting.
 	NoPrivate
+	// NoThinking leaves out the request for thinking, which Anthropic refuses in a tool
+	// loop whose last turn has none of its own. It is not Lasting either.
+	NoThinking
 )
 
 // Lasting are the quirks that say something of the server, and not of one call.
-const Lasting = ^NoPrivate
+const Lasting = ^(NoPrivate | NoThinking)
 
 // Has reports whether q includes quirk.
 func (q Quirks) Has(quirk Quirks) bool { return q&quirk != 0 }
@@ -85,6 +88,7 @@ var refusals = []struct {
 	{NoEncryptedReasoning, regexp.MustCompile(`encrypted.content.{0,40}not supported|(unknown|unsupported|unrecognized|invalid).{0,40}\binclude\b`)},
 	{NoPrivate, regexp.MustCompile(`(invalid|corrupt).{0,40}(signature|encrypted)|(signature|encrypted.content).{0,80}(invalid|not valid|not be (verified|decrypted))|` +
 		`thinking.{0,80}cannot be modified|item with id 'rs_\w*' not found|of type 'reasoning' was provided without`)},
+	{NoThinking, regexp.MustCompile(`expected .?thinking.? or .?redacted_thinking|must start with a thinking block`)},
 }
 
 // QuirksIn returns the quirks that the code and the message of a refusal ask for.

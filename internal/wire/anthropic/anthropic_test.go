@@ -50,7 +50,13 @@ func TestFieldsOfARequest(t *testing.T) {
 			"output_config", `{"effort":"max","format":{"type":"json_schema","schema":{"type":"object"}}}`,
 		},
 		{tools, "tools", toolsSent},
-		{`"tools":[{"type":"function","function":{"name":"f","strict":true,"parameters":{}}},{"type":"web_search_20250305"}]`, "tools", `[{"name":"f","strict":true,"input_schema":{}},{"type":"web_search_20250305"}]`},
+		{`"tools":[{"type":"function","function":{"name":"f","strict":true,"parameters":{}}},{"type":"web_search_20250305"}]`, "tools", `[{"name":"f","strict":true,"input_schema":{"type":"object"}},{"type":"web_search_20250305"}]`},
+		{`"tools":[{"type":"function","function":{"name":"f","parameters":{"properties":{}}}}]`, "tools", toolsSent},
+		{`"tools":[{"type":"function","function":{"name":"f","parameters":null}}]`, "tools", toolsSent},
+		{
+			`"messages":[{"role":"assistant","tool_calls":[{"id":"x","function":{"name":"f","arguments":"{}","parsed_arguments":{}}}]}]`,
+			"messages", `[{"role":"assistant","content":[{"type":"tool_use","id":"x","name":"f","input":{}}]}]`,
+		},
 		{tools, "tool_choice", ``},
 		{`"tool_choice":"auto"`, "tool_choice", ``},
 		{tools + `,"tool_choice":"required"`, "tool_choice", `{"type":"any"}`},
@@ -96,6 +102,7 @@ func TestTurnsOfARequest(t *testing.T) {
 func TestWhatCannotBeExpressedIsNamed(t *testing.T) {
 	for given, want := range map[string]string{
 		`"n":2`: "express N;", `"n":2.0`: "express N;", `"seed":0`: "Seed", `"frequency_penalty":1`: "FrequencyPenalty", `"logprobs":true`: "logprobs",
+		`"verbosity":"low"`:                                               "verbosity",
 		`"response_format":{"type":"json_object"}`:                        "ResponseFormat",
 		`"tools":[{"type":"custom","custom":{"name":"sql"}}]`:             "sql",
 		`"messages":[{"role":"function"}]`:                                "Role",

@@ -3,6 +3,8 @@ package anthropic
 import (
 	"bytes"
 	"cmp"
+	"fmt"
+	"slices"
 
 	"github.com/seawall-go/seawall/internal/wire"
 	"github.com/seawall-go/seawall/internal/wire/chat"
@@ -14,7 +16,11 @@ const defaultMaxTokens = 8192
 
 // notSent are the entries of Extra that Encode reads itself, or that only tell
 // OpenAI how to keep and cache a request.
-var notSent = []string{"output_config", "metadata", "user", "safety_identifier", "store", "prompt_cache_key", "prompt_cache_retention"}
+var notSent = []string{"output_config", "metadata", "user", "safety_identifier", "store", "prompt_cache_key", "prompt_cache_retention", "prompt_cache_options"}
+
+// onlyAtOpenAI are the fields that change the answer and that Responses shares with
+// chat completions.
+var onlyAtOpenAI = []string{"verbosity", "top_logprobs"}
 
 type encoder struct {
 	wire.Encoder
@@ -28,6 +34,11 @@ func (Protocol) Encode(r *wire.Request, to wire.Target) ([]byte, error) {
 	r, err := chat.Translate(r, name)
 	if err != nil {
 		return nil, err
+	}
+	for _, field := range onlyAtOpenAI {
+		if r.Extra[field] != nil {
+			return nil, wire.Unsupported(name, fmt.Sprintf("Extra[%q]", field), "leave it out")
+		}
 	}
 	to.PromptCache = to.PromptCache && !placesCacheMarks(r)
 	e := encoder{Encoder: wire.NewEncoder(r), to: to}
@@ -46,7 +57,11 @@ func (Protocol) Encode(r *wire.Request, to wire.Target) ([]byte, error) {
 		e.system(r.Messages)
 	}
 	e.turns(r.Messages)
-	e.Extra(r.Extra, notSent...)
+	if to.Quirks.Has(wire.NoThinking) {
+		e.Extra(r.Extra, append(slices.Clip(notSent), "thinking")...)
+	} else {
+		e.Extra(r.Extra, notSent...)
+	}
 	if r.Stream || to.Quirks.Has(wire.SaysNotStreaming) {
 		e.Bool("stream", r.Stream)
 	}
@@ -143,9 +158,10 @@ func (e *encoder) tools(tools []wire.Tool) {
 		e.Raw("", "{")
 		e.Text("name", t.Name)
 		e.OptionalText("description", t.Description)
+		t.Parameters = objectSchema(t.Parameters)
 		if t.Strict {
 			e.Bool("strict", true)
-			t.Parameters = e.enforceable(t.Parameters.OrEmpty())
+			t.Parameters = e.enforceable(t.Parameters)
 		}
 		e.Parameters("input_schema", &t)
 		e.Close("}")

@@ -19,6 +19,23 @@ var unenforced = []string{
 	"minLength", "maxLength", "maxItems", "uniqueItems", "minProperties", "maxProperties",
 }
 
+// objectSchema returns a tool's schema with the type that the protocol requires, and
+// that OpenAI lets a tool leave out.
+func objectSchema(s wire.Schema) wire.Schema {
+	text := jsontext.Value(s.JSON)
+	switch {
+	case s.Absent() || string(text) == "null":
+		return wire.Schema{}.OrEmpty()
+	case wire.Member(text, "type") != nil || text.Kind() != '{' || !text.IsValid(dialect.Lenient):
+		return s
+	}
+	var e wire.Encoder
+	e.Raw("", `{"type":"object"`)
+	e.Members(text)
+	e.Close("}")
+	return wire.Schema{JSON: e.Buf}
+}
+
 // enforceable returns s within the subset of JSON Schema that the server enforces,
 // if it is known to need that. Objects are closed, oneOf becomes anyOf, and bounds
 // move into the description, where the model still reads them.

@@ -27,6 +27,10 @@ func Translate(r *wire.Request, protocol string) (*wire.Request, error) {
 			return nil, err
 		}
 	}
+	r, err := withKeptCalls(r)
+	if err != nil {
+		return nil, err
+	}
 	const leaveOut = "leave it out, or use OpenAIChat"
 	switch {
 	case r.N > 1:
@@ -42,6 +46,28 @@ func Translate(r *wire.Request, protocol string) (*wire.Request, error) {
 		if r.Extra[name] != nil {
 			return nil, wire.Unsupported(protocol, fmt.Sprintf("Extra[%q]", name), leaveOut)
 		}
+	}
+	return r, nil
+}
+
+// withKeptCalls returns r, or a copy in which the tool calls that a message has kept
+// as JSON, because they had fields without a name here, are its own.
+func withKeptCalls(r *wire.Request) (*wire.Request, error) {
+	kept := func(m wire.Message) bool { return len(m.ToolCalls) == 0 && m.Unknown["tool_calls"] != nil }
+	if !slices.ContainsFunc(r.Messages, kept) {
+		return r, nil
+	}
+	r = new(*r)
+	r.Messages = slices.Clone(r.Messages)
+	for i, m := range r.Messages {
+		if !kept(m) {
+			continue
+		}
+		var calls []toolCallJSON
+		if err := json.Unmarshal(wire.ExtraJSON(m.Unknown["tool_calls"]), &calls, dialect.Lenient); err != nil {
+			return nil, fmt.Errorf("the tool_calls of message %d have the %s", i+1, wire.Where(err))
+		}
+		setToolCalls(&r.Messages[i], calls)
 	}
 	return r, nil
 }
