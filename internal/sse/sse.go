@@ -53,7 +53,7 @@ func (r *Reader) Next() (Event, error) {
 		switch {
 		case err != nil && !errors.Is(err, io.EOF):
 			return Event{}, err
-		case e.Error || len(e.Data) > 0 && !ping:
+		case e.Error || (len(e.Data) > 0 && !ping):
 			e.Unterminated = err != nil
 			return e, nil
 		case err != nil:
@@ -65,9 +65,11 @@ func (r *Reader) Next() (Event, error) {
 // block reads the lines of one event.
 func (r *Reader) block() (e Event, ping bool, err error) {
 	r.data = r.data[:0]
-	for bare := false; err == nil; {
+	bare := false // the event is JSON without a field's name
+	for err == nil {
 		var line []byte
-		if line, err = r.line(); len(line) == 0 {
+		line, err = r.line()
+		if len(line) == 0 {
 			break
 		}
 		if !r.started {
@@ -79,26 +81,31 @@ func (r *Reader) block() (e Event, ping bool, err error) {
 		switch string(name) {
 		case "data", "error":
 		case "event":
-			e.Error, ping = e.Error || string(value) == "error", string(value) == "ping"
+			e.Error = e.Error || string(value) == "error"
+			ping = string(value) == "ping"
 			continue
 		case "", "id", "retry":
 			continue
 		default:
-			if bare = bare || opens(line); !bare {
+			bare = bare || opens(line)
+			if !bare {
 				continue
 			}
 			value = line
 		}
 		// No JSON has a value straight after a closing brace.
 		if opens(value) && bytes.HasSuffix(r.data, []byte("}")) {
-			r.next, r.nextErr, err = line, err, nil
+			r.next = line
+			r.nextErr = err
+			err = nil
 			break
 		}
 		e.Error = e.Error || string(name) == "error"
 		if len(r.data) > 0 {
 			r.data = append(r.data, '\n')
 		}
-		if r.data = append(r.data, value...); len(r.data) > r.limit {
+		r.data = append(r.data, value...)
+		if len(r.data) > r.limit {
 			err = ErrTooLarge
 		}
 	}
@@ -140,7 +147,8 @@ func (r *Reader) line() ([]byte, error) {
 		}
 		used := end + 1
 		if buf[end] == '\r' {
-			if r.afterCR = used == len(buf); !r.afterCR && buf[used] == '\n' {
+			r.afterCR = used == len(buf) // its LF may come with the next read
+			if !r.afterCR && buf[used] == '\n' {
 				used++
 			}
 		}
