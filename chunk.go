@@ -46,12 +46,19 @@ func newChunk(d wire.Delta) Chunk {
 }
 
 func newChatResponse(r wire.Reply, raw []byte) *ChatResponse {
-	resp := &ChatResponse{ID: r.ID, Model: r.Model, Usage: Usage(r.Usage), Raw: raw, Choices: make([]Choice, len(r.Choices))}
-	for i, d := range r.Choices {
+	// Most answers have one choice, which then needs no allocation of its own.
+	both := new(struct {
+		response ChatResponse
+		choices  [1]Choice
+	})
+	resp := &both.response
+	*resp = ChatResponse{ID: r.ID, Model: r.Model, Usage: Usage(r.Usage), Raw: raw, Choices: both.choices[:0]}
+	for _, d := range r.Choices {
 		var b choiceBuilder
 		b.addTools(newChunk(d))
-		resp.Choices[i] = b.choice(d.Text, d.Reasoning, d.Refusal)
+		resp.Choices = append(resp.Choices, b.choice(d.Text, d.Reasoning, d.Refusal))
 	}
+	resp.Choices = slices.Clip(resp.Choices)
 	return resp
 }
 

@@ -2,6 +2,8 @@ package wire
 
 import (
 	"bytes"
+	"encoding/binary"
+	"math/bits"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -12,7 +14,8 @@ const (
 	tokensPerMessage = 3
 	// An image or other media is billed by its size on screen or in time, which
 	// its bytes do not show. These are OpenAI's prices for a typical image.
-	tokensPerImage, tokensPerSmallImage = 765, 85
+	tokensPerImage      = 765
+	tokensPerSmallImage = 85
 	// maxTokens keeps sums of counts from overflowing, also in 32 bits.
 	maxTokens = 1 << 28
 )
@@ -35,7 +38,24 @@ func (s Size) Cost() int {
 
 // EstimateText guesses how many tokens text has: one for every four ASCII
 // characters, and one for each Chinese, Japanese or Korean character.
-func EstimateText(text string) int { return estimate(len(text), utf8.RuneCountInString(text)) }
+func EstimateText(text string) int { return estimate(len(text), countRunes([]byte(text))) }
+
+// countRunes counts the bytes that begin a character. It reads eight at a time, since
+// every byte of every prompt passes through it.
+func countRunes(text []byte) int {
+	const highBits = 0x8080808080808080
+	n := len(text)
+	for ; len(text) >= 8; text = text[8:] {
+		word := binary.LittleEndian.Uint64(text)
+		n -= bits.OnesCount64(word &^ (word << 1) & highBits) // those of the form 10xxxxxx
+	}
+	for _, c := range text {
+		if !utf8.RuneStart(c) {
+			n--
+		}
+	}
+	return n
+}
 
 func estimate(size, runes int) int {
 	wide := (size - runes) / 2 // a CJK character has two bytes more than one
@@ -194,7 +214,7 @@ func (e Estimator) quoted(s []byte) int {
 	}
 	inner := s[1 : len(s)-1]
 	size := len(inner)
-	runes := utf8.RuneCount(inner)
+	runes := countRunes(inner)
 	// Count each escape as the one character that it stands for.
 	for {
 		i := bytes.IndexByte(inner, '\\')

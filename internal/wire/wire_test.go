@@ -40,6 +40,17 @@ func TestUsageKeepsItsSums(t *testing.T) {
 	}
 }
 
+func TestEstimateCountsCharactersAtEveryOffset(t *testing.T) {
+	for ascii := range 17 {
+		for wide := range 7 {
+			text := strings.Repeat("a", ascii) + strings.Repeat("海", wide)
+			if got, want := wire.EstimateText(text), (ascii+3)/4+wide; got != want {
+				t.Errorf("%q: got %d, want %d", text, got, want)
+			}
+		}
+	}
+}
+
 func TestEstimateOfJSONIsThatOfItsText(t *testing.T) {
 	for _, e := range []wire.Estimator{nil, wire.EstimateText} {
 		for value, text := range map[string]string{
