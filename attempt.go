@@ -32,7 +32,8 @@ type attempt struct {
 
 	request   *http.Request // nil until it is sent
 	reply     *http.Response
-	body      io.ReadCloser // the reply's, until it is closed
+	body      io.ReadCloser    // the reply's, until it is closed
+	limited   io.LimitedReader // readAll's, kept here to save an allocation
 	requestID string
 
 	// These are set by whoever reads the reply.
@@ -123,7 +124,8 @@ func (a *attempt) readAll(r io.Reader) ([]byte, error) {
 	const usual, trusted = 1536, 1 << 20
 	size := min(max(a.reply.ContentLength, usual), trusted)
 	buf := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	if _, err := buf.ReadFrom(io.LimitReader(r, int64(limit)+1)); err != nil {
+	a.limited = io.LimitedReader{R: r, N: int64(limit) + 1}
+	if _, err := buf.ReadFrom(&a.limited); err != nil {
 		return nil, err
 	}
 	if buf.Len() > limit {

@@ -42,8 +42,8 @@ type Options struct {
 
 // Chain returns a Chatter that tries steps in order until one answers. Every call
 // starts at the first, whose breaker makes that free while it is down, so traffic
-// returns when it heals. Steps must obey their context. Each runs on a goroutine of
-// its own, which ends before the call does, and its panic passes to the caller.
+// returns when it heals. Steps must obey their context. One may run on a goroutine
+// of its own, which ends before the call does, and its panic passes to the caller.
 //
 // While another step remains, a client waits no more than 2s for a provider or a
 // quota, and unless that step is [Static] it does not retry after a timeout.

@@ -24,7 +24,7 @@ type call struct {
 	outer   step.Hint
 	owner   *step.Owner
 
-	results   chan *run // each run that has output or has ended, unless it is dismissed
+	results   chan *run // each run on a goroutine that has output or has ended, unless it is dismissed
 	stopped   bool      // an error has ruled out any further step
 	delivered bool      // the caller has had a chunk
 	spare     int       // the attempts of steps that proved needless
@@ -43,7 +43,7 @@ func (c *chain) begin(ctx context.Context, req seawall.ChatRequest, stream bool)
 	req.Tools = slices.Clip(req.Tools)
 	k := &call{
 		chain: c, ctx: ctx, cancel: func() {}, req: req, stream: stream, restart: o.Restart,
-		outer: step.From(ctx), results: make(chan *run),
+		outer: step.From(ctx),
 	}
 	k.owner = step.NewOwner(k.outer.Owner, o.Header)
 	if o.Timeouts.Total > 0 {
@@ -95,6 +95,9 @@ func (k *call) race() *run {
 // await returns the next run to have a result, or nil at the given time, where
 // zero means never.
 func (k *call) await(at time.Time) *run {
+	if r := k.latest(); r.inline {
+		return r // it ended before start returned
+	}
 	if at.IsZero() {
 		return <-k.results
 	}
@@ -199,7 +202,10 @@ func (k *call) settleDismissed() {
 			<-r.done // all of them, before a panic can pass to the caller
 		}
 	}
-	for _, r := range slices.Clone(k.runs) {
+	if !slices.ContainsFunc(k.runs, (*run).isDismissed) {
+		return
+	}
+	for _, r := range slices.Clone(k.runs) { // forget changes k.runs
 		if r.isDismissed() && !r.settled {
 			k.settle(r)
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/seawall-go/seawall"
@@ -16,18 +17,20 @@ import (
 
 var errExited = errors.New("the goroutine of the call exited")
 
-// A run is one step at work on its own goroutine.
+// A run is one step at work.
 type run struct {
 	*link
 	schedule
 	began   time.Time
 	cancel  context.CancelCauseFunc
+	inline  bool // it works on the caller's goroutine, and not on one of its own
 	settled bool // the chain has taken note of its end
 
 	dismissed chan struct{} // closed, under call.mu, when its output is no longer wanted
 	dismissal error         // why: nil if the step has done nothing wrong
 
-	hasOutput bool               // set before it is sent to call.results
+	reported  bool               // it has been offered to call.results
+	hasOutput bool               // set before that
 	chunks    chan seawall.Chunk // of a stream; closed at its end
 
 	done     chan struct{} // closed once the rest is set
@@ -43,19 +46,44 @@ func (k *call) start(l *link) {
 	if k.stream {
 		r.chunks = make(chan seawall.Chunk)
 	}
-	ctx := context.WithoutCancel(k.ctx)
-	if !l.ready {
+	var ctx context.Context
+	if l.ready {
+		ctx = context.WithoutCancel(k.ctx)
+	} else {
 		ctx = k.enter(r)
 	}
 
+	// Starting a goroutine costs as much as the rest of a call. A step needs none if the
+	// chain will have nothing to do until it ends, and so nothing can cancel it either.
+	r.inline = !k.stream && r.nextAt.IsZero() && r.readyAt.IsZero() && !slices.ContainsFunc(k.runs, (*run).running)
+	if r.inline {
+		r.cancel = func(error) {}
+		if k.add(r) {
+			r.work(ctx, k.req, nil)
+		}
+		return
+	}
+
+	if k.results == nil {
+		k.results = make(chan *run)
+	}
+	ctx, r.cancel = context.WithCancelCause(ctx)
+	if !k.add(r) {
+		r.cancel(nil)
+		return
+	}
+	go r.work(ctx, k.req, k.results)
+}
+
+// add makes r the latest run, or reports false if another has committed.
+func (k *call) add(r *run) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.committed {
-		return
+		return false
 	}
-	ctx, r.cancel = context.WithCancelCause(ctx)
 	k.runs = append(k.runs, r)
-	go r.work(ctx, k.req, k.results)
+	return true
 }
 
 // enter sets the schedule of r, and returns a context that tells its client.
@@ -89,24 +117,12 @@ func (k *call) enter(r *run) context.Context {
 // work calls the step. It sends r to results once: at a stream's first chunk, or
 // else at the end.
 func (r *run) work(ctx context.Context, req seawall.ChatRequest, results chan<- *run) {
-	reported := false
-	report := func(hasOutput bool) {
-		if reported {
-			return
-		}
-		reported = true
-		r.hasOutput = hasOutput
-		select {
-		case results <- r:
-		case <-r.dismissed:
-		}
-	}
 	defer func() {
 		if v := recover(); v != nil {
 			r.panicked = withStack(v)
 		}
 		r.cancel(nil)
-		report(r.err == nil)
+		r.report(results, r.err == nil)
 		if r.chunks != nil {
 			close(r.chunks)
 		}
@@ -115,9 +131,24 @@ func (r *run) work(ctx context.Context, req seawall.ChatRequest, results chan<- 
 
 	r.err = errExited
 	if r.chunks != nil {
-		r.err = r.stream(ctx, req, func() { report(true) })
+		r.err = r.stream(ctx, req, func() { r.report(results, true) })
 	} else {
 		r.err = r.chat(ctx, req)
+	}
+}
+
+func (r *run) report(results chan<- *run, hasOutput bool) {
+	if r.reported {
+		return
+	}
+	r.reported = true
+	r.hasOutput = hasOutput
+	if r.inline {
+		return
+	}
+	select {
+	case results <- r:
+	case <-r.dismissed:
 	}
 }
 
