@@ -79,10 +79,6 @@ func (e *Encoder) key(name string) {
 	}
 }
 
-func (e *Encoder) quote(s string) {
-	e.Buf, _ = jsontext.AppendQuote(e.Buf, s) // it replaces invalid UTF-8, and says so
-}
-
 // Raw adds a value that is JSON already, or the start of one.
 func (e *Encoder) Raw(name, text string) {
 	e.key(name)
@@ -144,7 +140,7 @@ func (e *Encoder) Close(brackets string) { e.Buf = append(e.Buf, brackets...) }
 // Text adds a string.
 func (e *Encoder) Text(name, s string) {
 	e.key(name)
-	e.quote(s)
+	e.Buf = appendQuoted(e.Buf, s)
 }
 
 // OptionalText adds a string unless it is empty.

@@ -43,7 +43,6 @@ func EstimateText(text string) int { return estimate(len(text), countRunes([]byt
 // countRunes counts the bytes that begin a character. It reads eight at a time, since
 // every byte of every prompt passes through it.
 func countRunes(text []byte) int {
-	const highBits = 0x8080808080808080
 	n := len(text)
 	for ; len(text) >= 8; text = text[8:] {
 		word := binary.LittleEndian.Uint64(text)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/seawall-go/seawall/internal/dialect"
 	"github.com/seawall-go/seawall/internal/wire"
 	"github.com/seawall-go/seawall/internal/wire/wiretest"
@@ -36,6 +38,21 @@ func TestUsageKeepsItsSums(t *testing.T) {
 		r.Usage.Into(&got)
 		if err != nil || got != want {
 			t.Errorf("%s\n got %+v, %v\nwant %+v", text, got, err, want)
+		}
+	}
+}
+
+func TestTextIsQuotedAsTheLibraryWould(t *testing.T) {
+	for c := range 256 {
+		for _, around := range []string{"a", "海", "\n", "\u2028"} {
+			for before := range 18 {
+				text := strings.Repeat(around, before) + string([]byte{byte(c)}) + strings.Repeat(around, 9)
+				var e wire.Encoder
+				e.Text("", text)
+				if want, _ := jsontext.AppendQuote(nil, text); string(e.Buf) != string(want) {
+					t.Fatalf("got %s, want %s", e.Buf, want)
+				}
+			}
 		}
 	}
 }
