@@ -78,9 +78,9 @@ func (f *Failure) read(body any) {
 			return
 		case map[string]any:
 			f.fields = e
-			f.Code = cmp.Or(scalar(e["code"]), scalar(at(e, "details", "error_code"))) // the second is Anthropic's
+			f.Code = cmp.Or(scalar(e["code"]), scalar(at(e, "details", "error_code")), scalar(e["error_code"])) // the second is Anthropic's
 			f.Type = cmp.Or(scalar(e["type"]), scalar(e["status"]))
-			f.Message = cmp.Or(describe(e["message"]), describe(e["detail"]), describe(e["msg"]), describe(e["Message"]))
+			f.Message = cmp.Or(describe(e["message"]), describe(e["detail"]), describe(e["msg"]), describe(e["Message"]), describe(e["error_msg"]))
 			if raw := describe(at(e, "metadata", "raw")); raw != "" {
 				f.Message += ": " + raw // OpenRouter's own message is only "Provider returned error"
 			}
@@ -128,7 +128,7 @@ func (f *Failure) realStatus(status int) int {
 	return http.StatusOK
 }
 
-// codes returns, in lower case, every name that the provider gave the error.
+// codes returns, in plain form, every name that the provider gave the error.
 func (f *Failure) codes() []string {
 	codes := []string{
 		f.Code,
@@ -140,7 +140,7 @@ func (f *Failure) codes() []string {
 		codes = append(codes, scalar(at(detail, "reason"))) // Google
 	}
 	for i, code := range codes {
-		codes[i] = strings.ToLower(code)
+		codes[i] = plainCode(code)
 	}
 	return codes
 }
@@ -171,6 +171,7 @@ var (
 // text cannot pass for a rejected key, and its links, which name pages about
 // billing and rate limits whatever the error.
 func ownWords(message string) string {
+	message = strings.ReplaceAll(message, "%20", " ") // xAI has sent it escaped
 	if echo := echoedInput.FindStringIndex(message); echo != nil {
 		message = message[:echo[0]]
 	}
