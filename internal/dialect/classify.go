@@ -91,7 +91,8 @@ var rules = []rule{
 	{status: []int{400, 401, 403}, text: quotaSpent, unless: throttle, kind: QuotaExhausted},
 
 	{codes: of(`*context_length_exceeded *context_window_exceeded exceed_context_size_error too_many_prompt_tokens
-		*max_prompt_tokens_exceeded context_exceeded prompt_too_long input_too_long 1261`), kind: ContextLength},
+		*max_prompt_tokens_exceeded context_exceeded prompt_too_long input_too_long tokens_too_long
+		characters_too_long 1261`), kind: ContextLength},
 	{status: []int{413}, codes: of("tokens_limit_reached"), kind: ContextLength},
 	// llama.cpp's slots share one cache, which other requests may have filled.
 	{status: []int{500}, text: re(`^context size has been exceeded`), kind: Server, retry: true},
@@ -110,7 +111,7 @@ var rules = []rule{
 	{status: []int{403}, text: re(`flagged|moderation`), kind: ContentFilter},
 	{status: refusals, text: moderated, kind: ContentFilter},
 
-	{codes: of(`1302 1303 1305 1312 rate_limit_exceeded rate_limit_error slow_down too_many_requests
+	{codes: of(`1302 1303 1305 1312 *rate_limit_exceeded rate_limit_error slow_down too_many_requests
 		too_many_requests_error request_limit_exceeded throttling*`), kind: RateLimited, retry: true},
 	{status: refusals, text: throttled, kind: RateLimited, retry: true},
 

@@ -59,7 +59,8 @@ var (
 	noMoney = anyOf(
 		near(money, `insufficient|not enough|too low|exhausted|depleted|used (?:up|all)|\bout of\b|negative|expired`),
 		`(?:\bno|(?:not|n't) have (?:any|enough)|requires more) (?:\w+ )?(?:credits|funds|balance)`,
-		`payment (?:is )?required|in arrears|overdue (?:payment|balance|invoice)|unpaid (?:invoice|bill)`,
+		near(`\b(?:payment|balance|invoice|bill|account)s?\b`, `overdue|unpaid|past due`),
+		`payment (?:is )?required|in arrears|in good standing`,
 		`billing (?:account )?(?:is |has been )?(?:not active|not enabled|disabled)|enable billing|billing to be enabled`,
 		`account is not active.*billing|requires a (?:valid )?(?:credit card|payment method)|extra usage is required`,
 		`\b(?:subscription|trial|plan)(?: \w+)? (?:has |is )?(?:expired|ended)|no active subscription`,
