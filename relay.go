@@ -10,15 +10,18 @@ import (
 
 	"github.com/seawall-go/seawall/internal/dialect"
 	"github.com/seawall-go/seawall/internal/wire"
+	"github.com/seawall-go/seawall/internal/wire/bedrock"
 )
 
 // relay is the body that Transport hands over while its attempt is still open. It
 // passes on a stream's bytes as they came, but only those of events that have
 // been checked.
 type relay struct {
-	attempt *attempt
-	events  *streamReader // nil for a body that is not checked
-	stop    func() bool
+	attempt    *attempt
+	events     *streamReader     // nil for a body that is passed on as it comes
+	frames     *bedrock.Follower // unless nil, it watches such a body
+	background bool              // the answer is made to its end, even if it is not read
+	stop       func() bool
 
 	mu    sync.Mutex // held while reading, which cancellation ends
 	held  bytes.Buffer
@@ -46,7 +49,29 @@ func (r *relay) awaitFirstBytes() error {
 		return fmt.Errorf("%w: the stream had no output", dialect.ErrIncomplete)
 	}
 	r.ready = r.held.Len()
+	r.watch(r.held.Bytes())
 	return err
+}
+
+// watch notes what the next of Bedrock's frames say of the answer's size.
+func (r *relay) watch(p []byte) {
+	if r.frames == nil {
+		return
+	}
+	r.frames.Follow(p)
+	a := r.attempt
+	head := r.frames.Stream.Head()
+	a.usage = Usage(r.frames.Stream.Usage())
+	a.outputBytes = head.OutputBytes
+	a.responseModel = head.Model
+}
+
+// unfinished reports whether the answer is known not to have ended.
+func (r *relay) unfinished() bool {
+	if r.events != nil {
+		return !r.events.ended
+	}
+	return r.frames != nil && r.frames.Unfinished()
 }
 
 // advance makes everything up to the next output ready.
@@ -83,8 +108,8 @@ func (r *relay) handOver() io.ReadCloser {
 	if r.ready > 0 {
 		k.firstOutput()
 	}
-	if !k.generates() {
-		k.bePatient() // it may be a feed of events, which is idle for minutes
+	if r.events == nil {
+		k.bePatient() // it may be a feed of events or a silent thought, idle for minutes
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -134,10 +159,15 @@ func (r *relay) readUnchecked(p []byte) (int, error) {
 	}
 	n, err := r.attempt.Read(p)
 	r.attempt.watchdog.pause()
-	if err == io.EOF { //nolint:errorlint // Read wraps every other
-		r.end(nil)
-	} else if err != nil {
+	r.watch(p[:n])
+	switch {
+	case err == nil:
+	case err != io.EOF: //nolint:errorlint // Read wraps every other
 		r.end(err)
+	case r.unfinished():
+		r.end(fmt.Errorf("%w: the stream had no message_stop event", dialect.ErrIncomplete))
+	default:
+		r.end(nil)
 	}
 	return n, r.err
 }
@@ -147,7 +177,7 @@ func (r *relay) Close() error {
 	r.attempt.cancel(errFinished)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.events == nil || r.events.ended {
+	if !r.unfinished() {
 		r.end(nil)
 	}
 	r.end(errFinished)
@@ -161,6 +191,9 @@ func (r *relay) end(err error) {
 	}
 	r.stop()
 	a := r.attempt
+	if r.background && r.unfinished() {
+		a.expectBackgroundAnswer()
+	}
 	a.finish(err)
 	if err != nil {
 		r.err = a.call.end(a.failed)

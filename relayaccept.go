@@ -1,6 +1,7 @@
 package seawall
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"github.com/seawall-go/seawall/internal/dialect"
 	"github.com/seawall-go/seawall/internal/sse"
 	"github.com/seawall-go/seawall/internal/wire"
+	"github.com/seawall-go/seawall/internal/wire/bedrock"
 )
 
 // relayed is an accepted reply. One of its fields is set.
@@ -28,7 +30,7 @@ func (j *relayedJob) accept(a *attempt) (relayed, error) {
 		a.body = nil // it is the caller's now
 		return relayed{whole: connection}, nil
 	}
-	r := &relay{attempt: a}
+	r := &relay{attempt: a, background: j.description.Background}
 	// Of a compressed request it is not even known whether it asks for a stream.
 	compressed := j.request.Header.Get("Content-Encoding") != ""
 	if !j.generates() || compressed || status/100 != 2 || status == http.StatusNoContent {
@@ -39,6 +41,9 @@ func (j *relayedJob) accept(a *attempt) (relayed, error) {
 	opaque := j.api.Opaque || (encoding != "" && encoding != "identity")
 	switch {
 	case opaque && j.info.Stream:
+		if j.api.Framed {
+			r.frames = &bedrock.Follower{Stream: j.newStream(a)}
+		}
 		return relayed{open: r}, r.awaitFirstBytes()
 	case j.info.Stream:
 		return j.acceptStream(r)
@@ -50,10 +55,13 @@ func (j *relayedJob) accept(a *attempt) (relayed, error) {
 	return j.inspect(a, body)
 }
 
+func (j *relayedJob) newStream(a *attempt) wire.Stream {
+	return j.api.Checker.NewStream(wire.StreamOptions{Relayed: true, Choices: j.description.Size.Choices, Limit: a.call.client.cfg.maxReply})
+}
+
 func (j *relayedJob) acceptStream(r *relay) (relayed, error) {
 	a := r.attempt
-	options := wire.StreamOptions{Relayed: true, Choices: j.description.Size.Choices, Limit: a.call.client.cfg.maxReply}
-	stream := relayedStream{Stream: j.api.Checker.NewStream(options), eager: j.description.Background}
+	stream := relayedStream{Stream: j.newStream(a), eager: j.description.Background}
 	r.events = newStreamReader(a, recorder{r}, stream)
 
 	streamed, err := r.events.isStream()
@@ -81,6 +89,9 @@ func (j *relayedJob) inspect(a *attempt, body []byte) (relayed, error) {
 	if err == nil && usage.CompletionTokens == 0 && j.decodesEmpty(body) {
 		err = wire.ErrEmptyAnswer
 	}
+	if err == nil && j.description.Background {
+		a.expectBackgroundAnswer()
+	}
 	a.keepIfEmpty(err, body)
 	return relayed{whole: bodyOf(body)}, err
 }
@@ -107,6 +118,12 @@ func (a *attempt) noteRelayedAnswer(body []byte) {
 	if a.usage.TotalTokens == 0 && k.writes() {
 		a.outputBytes = bytesPerToken * wire.Estimator(nil).Content(body)
 	}
+}
+
+// expectBackgroundAnswer counts an answer that is yet to be written at its limit, since
+// its usage will never be seen.
+func (a *attempt) expectBackgroundAnswer() {
+	a.outputBytes = bytesPerToken * cmp.Or(a.call.cost.Output, unreadAnswerTokens)
 }
 
 // keepIfEmpty keeps an empty answer as if it were an error reply. It is worth a

@@ -36,6 +36,10 @@ func (c *Client) newRelayedJob(r *http.Request) (*relayedJob, error) {
 	j.relayed = true
 	j.once = !j.generates() && !idempotent(r)
 	j.encode = func(*call, *target, wire.Target) (*http.Request, error) { return j.request, nil }
+	j.mend = func(a *attempt) bool {
+		a.call.prepareLastTry(a)
+		return false
+	}
 
 	var body []byte
 	switch {

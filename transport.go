@@ -6,7 +6,11 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"time"
 )
+
+// sdkAttempts is how many requests OpenAI's and Anthropic's SDKs make for one call.
+const sdkAttempts = 3
 
 // Transport returns a transport that puts any HTTP client, such as that of
 // OpenAI's, Anthropic's or Google's SDK, behind c's defenses and limits. It sends
@@ -19,7 +23,9 @@ import (
 // and a good body passes unchanged. A GET, a HEAD and a request with an
 // Idempotency-Key are retried too. When the retries are over, the provider's last
 // error reply is returned with X-Should-Retry: false, so that the SDK's retries do
-// not multiply ours.
+// not multiply ours. Unless [Timeouts] or [Retry] say otherwise, a call is as patient
+// as the SDK alone: if every try has timed out, the last has 10 minutes, and a wait
+// past the default Retry.MaxWait is left to the SDK.
 //
 // Any other request is sent once, and its retries are left to the SDK. So is one
 // that changes a conversation on the server or runs in the background. Unless
@@ -81,14 +87,34 @@ func (k *call) bePatient() {
 	}
 }
 
+// prepareLastTry is shown each failed attempt. If all have timed out and one try is
+// left, the model may only be slow, and the SDK alone would have waited for it.
+func (k *call) prepareLastTry(a *attempt) {
+	allTimedOut := errors.Is(a.failed, ErrReadTimeout) && k.timeouts+1 == k.tries
+	if allTimedOut && k.tries+1 == k.options.MaxAttempts && k.defaultGaps() {
+		k.bePatient()
+	}
+}
+
+// leavesWaitToSDK reports whether the call ended in f only because the provider asked
+// for a longer wait than we make by default, while the SDK alone would have gone on.
+func (k *call) leavesWaitToSDK(f *failure) bool {
+	cfg := k.client.cfg
+	if !f.retry || f.wait == 0 || !k.defaultAttempts || cfg.explicit.maxWait || k.attempts.Load() >= sdkAttempts {
+		return false
+	}
+	resume := time.Now().Add(f.wait)
+	deadline := k.deadline()
+	return resume.Sub(k.start) > cfg.retry.MaxWait && (deadline.IsZero() || resume.Before(deadline))
+}
+
 // failedReply returns what the SDK gets for a call that ended in err. It leaves the
-// SDK to retry only where we sent the request at most once, and the SDK on its own
-// would have sent it again.
+// SDK to retry only where we did not, and the SDK on its own would have.
 func (k *call) failedReply(r *http.Request, err error) (*http.Response, error) {
 	last := k.last
 	if last != nil && last.refusal != nil && errors.Is(last.failed, kindOf(err)) {
 		reply := withBody(last.reply, r, bodyOf(last.refusal))
-		if !k.once {
+		if !k.once && !k.leavesWaitToSDK(last.failed) {
 			reply.Header.Set("X-Should-Retry", "false")
 		}
 		return reply, nil

@@ -223,6 +223,7 @@ func TestTransportPassesWhatTheSDKMayUnderstand(t *testing.T) {
 func TestSilentThinkingOutlastsOnlyTheDefaultTimeout(t *testing.T) {
 	m := messagesStream
 	thinking := m.opening + events(`{"type":"content_block_start","index":1,"content_block":{"type":"thinking","thinking":""}}`)
+	afterOutput := m.opening + m.output + strings.TrimPrefix(thinking, m.opening)
 	for name, tc := range map[string]struct {
 		start    string
 		silence  time.Duration
@@ -230,8 +231,9 @@ func TestSilentThinkingOutlastsOnlyTheDefaultTimeout(t *testing.T) {
 		want     error
 	}{
 		"before any output": {start: thinking, silence: 4 * time.Minute},
-		"after output":      {start: m.opening + m.output + strings.TrimPrefix(thinking, m.opening), silence: 4 * time.Minute},
-		"too long":          {start: thinking, silence: 6 * time.Minute, want: seawall.ErrReadTimeout},
+		"after output":      {start: afterOutput, silence: 4 * time.Minute},
+		"too long":          {start: thinking, silence: 11 * time.Minute, want: seawall.ErrReadTimeout},
+		"too long, midway":  {start: afterOutput, silence: 6 * time.Minute, want: seawall.ErrReadTimeout},
 		"Read is set":       {thinking, time.Minute, seawall.Timeouts{Read: 30 * time.Second}, seawall.ErrReadTimeout},
 		"FirstToken is set": {thinking, time.Minute, seawall.Timeouts{FirstToken: 30 * time.Second}, seawall.ErrReadTimeout},
 	} {

@@ -22,6 +22,8 @@ type API struct {
 	Checker wire.Checker
 	// Opaque says that its good replies are in a form that Checker cannot read.
 	Opaque bool
+	// Framed says that this form is Bedrock's binary event stream.
+	Framed bool
 	// Resource tells apart what fails apart at one host, besides the model: an Azure
 	// deployment, or for "other" the path without its ids. It may be empty.
 	Resource string
@@ -79,7 +81,8 @@ func generation(p string, r *http.Request) (API, bool) {
 	case "invoke", "invoke-with-response-stream":
 		// Bedrock streams binary frames, and gives each vendor's models their own JSON.
 		claude := strings.Contains(p, "anthropic.") || strings.Contains(p, "inference-profile/")
-		messages.Opaque = last != "invoke" || !claude
+		messages.Framed = last != "invoke"
+		messages.Opaque = messages.Framed || !claude
 		return messages, strings.Contains(p, "/model/")
 	}
 	return API{}, false

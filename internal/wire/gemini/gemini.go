@@ -3,6 +3,7 @@
 package gemini
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -27,7 +28,8 @@ type reply struct {
 	PromptFeedback struct {
 		BlockReason string `json:"blockReason"`
 	} `json:"promptFeedback"`
-	Usage usage `json:"usageMetadata"`
+	Usage usage  `json:"usageMetadata"`
+	Model string `json:"modelVersion"`
 }
 
 type candidate struct {
@@ -39,18 +41,30 @@ type candidate struct {
 	ContinuationToken wire.Present `json:"continuationToken"`
 }
 
-// part is true for a part that holds more than an empty text.
-type part bool
+// part is the size of what the model wrote in a part. It is zero only for a part that
+// holds no more than an empty text.
+type part int
 
 func (p *part) UnmarshalJSONFrom(d *jsontext.Decoder) error {
 	object, err := d.ReadValue()
 	for name, value := range wire.Members(object) {
-		if string(name) != "thought" && string(value) != `""` && string(value) != "null" {
-			*p = true
-			break
+		switch {
+		case string(name) == "thought" || string(value) == `""` || string(value) == "null":
+		case string(name) == "text" || string(name) == "functionCall":
+			*p += part(len(value))
+		default:
+			*p++ // the bytes of an image or a signature say nothing of its tokens
 		}
 	}
 	return err
+}
+
+func (c *candidate) size() int {
+	n := 0
+	for _, p := range c.Content.Parts {
+		n += int(p)
+	}
+	return n
 }
 
 func (c *candidate) finished() bool {
@@ -60,7 +74,7 @@ func (c *candidate) finished() bool {
 // progresses reports whether c moves the answer on. A continuation token does,
 // since the SDK resumes a broken stream from the last one that it was given.
 func (c *candidate) progresses() bool {
-	return slices.Contains(c.Content.Parts, true) || c.finished() || bool(c.ContinuationToken)
+	return c.size() > 0 || c.finished() || bool(c.ContinuationToken)
 }
 
 // failure returns the error for a candidate that broke off, or nil.
@@ -77,7 +91,7 @@ func (r *reply) failure(body []byte) error {
 // leaves out a count that is zero.
 func (r *reply) empty() bool {
 	for _, c := range r.Candidates {
-		if c.FinishReason != "STOP" || slices.Contains(c.Content.Parts, true) {
+		if c.FinishReason != "STOP" || c.size() > 0 {
 			return false
 		}
 	}
@@ -138,7 +152,10 @@ type stream struct {
 	finished []bool // by the candidate's index
 	blocked  bool
 	output   bool
+	size     int // of all the parts so far
 }
+
+func (s *stream) Head() wire.Head { return wire.Head{Model: s.Model, OutputBytes: s.size} }
 
 func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 	if wire.IsDone(e) {
@@ -149,6 +166,7 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 		return false, false, err
 	}
 	r.Usage.into(&s.Counts)
+	s.Model = cmp.Or(r.Model, s.Model)
 	if err := r.failure(e.Data); err != nil {
 		return false, false, err
 	}
@@ -167,6 +185,7 @@ func (s *stream) Event(e sse.Event) (output, last bool, err error) {
 			s.finished = append(s.finished, false)
 		}
 		s.finished[c.Index] = s.finished[c.Index] || c.finished()
+		s.size += c.size()
 		output = output || c.progresses()
 	}
 	s.output = s.output || output
