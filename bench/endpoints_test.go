@@ -3,13 +3,12 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/limiter"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -18,35 +17,80 @@ import (
 //
 //	go test -run Endpoints/revoked -v -clients all
 func TestEndpoints(t *testing.T) {
-	hosted := seawalltest.Hosted()
-	testRows(t, []scenario{
-		row("unequal-quotas", "Unequal quotas, known only from headers", unequalQuotas,
-			success(99), figure{name: "429s", format: "%.1f%%", max: 3}, figure{name: "p95", format: "%.1f s", max: 12}),
-		slowEndpoint("slow", "One of four is ten times slower", 0,
-			seawalltest.Fault{Rate: 1, Delay: 10 * hosted.Delay, ChunkDelay: 10 * hosted.ChunkDelay}),
-		slowEndpoint("tokens-slow", "Only its tokens are; streams", 1,
-			seawalltest.Fault{Rate: 1, ChunkDelay: 10 * hosted.ChunkDelay}),
-		failingEndpoint("fails", "One of four fails at once", 500),
-		failingEndpoint("revoked", "One of four has a revoked key", 401),
-		row("hangs", "One of four hangs; 30 s deadline", hungEndpoint, success(97)),
-		row("one-account", "Three keys of one account, its quota spent", oneAccount,
-			figure{name: "429s over seawall's with one key", format: "%.1f", max: 1.5}),
-		row("affinity", "Conversations with Affinity", conversations,
-			figure{name: "turns that stay", format: "%.1f%%", min: 90},
-			figure{name: "share of the busiest endpoint", format: "%.1f%%", max: 45}),
-		row("hot-key", "One Affinity on all calls, past a Limit of 10", hotKey,
-			success(99.5), figure{name: "most in flight at an endpoint", format: "%.0f", max: endpointLimit},
-			figure{name: "p95 over that with no limit", format: "%.2f", max: 1.25}),
-		tenants("tenants-slots", "15 slots", seawall.WithConcurrency(seawall.Concurrency{Limit: 15})),
-		tenants("tenants-quota", "a quota of 4 a second", seawall.WithQuota(seawall.Quota{Requests: limiter.PerSecond(4)})),
-	}, balancers)
+	testRows(t, slices.Concat(usualFleet.rows(), tenantRows), balancers)
 }
 
+// A fleet is the endpoints of a row, and the calls that they get.
+type fleet struct {
+	size    int
+	ill     int     // how many of them, from the first, have the row's trouble
+	rate    float64 // calls a second
+	streams float64 // their share of the calls
+	weights []int   // nil is equal
+	spares  int     // how many, from the last, are of a higher tier
+}
+
+var usualFleet = fleet{size: 4, ill: 1, rate: 6}
+
+func (f fleet) rows() []scenario {
+	hosted := seawalltest.Hosted()
+	streaming := f
+	streaming.streams = 1
+	return []scenario{
+		row("unequal-quotas", "Unequal quotas, known only from headers", f.unequalQuotas,
+			success(99), figure{name: "429s", format: "%.1f%%", max: 3}, figure{name: "p95", format: "%.1f s", max: 12}),
+		f.slow("slow", "One is ten times slower",
+			seawalltest.Fault{Rate: 1, Delay: 10 * hosted.Delay, ChunkDelay: 10 * hosted.ChunkDelay}),
+		streaming.slow("tokens-slow", "Only its tokens are; streams", seawalltest.Fault{Rate: 1, ChunkDelay: 10 * hosted.ChunkDelay}),
+		streaming.slow("drips", "Its streams give a token a second", seawalltest.Fault{Rate: 1, ChunkDelay: time.Second}),
+		f.failing("fails", "One fails at once", 500),
+		f.failing("revoked", "One has a revoked key", 401),
+		row("hangs", "One hangs; 30 s deadline", f.hung, success(97)),
+		row("one-account", "Three keys of one account, its quota spent", f.oneAccount,
+			figure{name: "429s over seawall's with one key", format: "%.1f", max: 1.5}),
+		row("affinity", "Conversations with Affinity", f.conversations,
+			figure{name: "turns that stay", format: "%.1f%%", min: 90},
+			figure{name: "share of the busiest endpoint", format: "%.1f%%", max: 180 / float64(f.size)}),
+		row("hot-key", "One Affinity on all calls, past a Limit of 10", f.hotKey,
+			success(99.5), figure{name: "most in flight at an endpoint", format: "%.0f", max: float64(f.limit())},
+			figure{name: "p95 over that with no limit", format: "%.2f", max: 1.25}),
+	}
+}
+
+func (f fleet) traffic(t trial, length time.Duration) load {
+	return t.change(t.traffic(f.rate, length, usualAnswers), f.streams, streamed)
+}
+
+// settings are for p, which is all of the fleet or its last endpoints.
+func (f fleet) settings(p pool) settings {
+	s := p.settings()
+	for i := range s.pool {
+		place := f.size - len(p) + i
+		if f.weights != nil {
+			s.pool[i].Weight = f.weights[place]
+		}
+		if place >= f.size-f.spares {
+			s.pool[i].Tier = 1
+		}
+	}
+	return s
+}
+
+// troubled starts the fleet's providers, which the caller closes.
+func (f fleet) troubled(t trial, fault seawalltest.Fault) pool {
+	p := t.pool(f.size, nil)
+	for _, provider := range p[:f.ill] {
+		trouble(provider, fault, troubleLength)
+	}
+	return p
+}
+
+// limit returns an Endpoint.Limit with which the calls take two thirds of all slots.
+func (f fleet) limit() int { return int(math.Round(f.rate * 20 / 3 / float64(f.size))) }
+
 const (
-	poolRate      = 6
 	troubleLength = 6 * time.Minute
 	troubleEnd    = warmUp + troubleLength
-	endpointLimit = 10
 )
 
 // p95 is in seconds, and counts a failed call as having taken the whole deadline.
@@ -60,29 +104,35 @@ func (l load) p95() float64 {
 	return l.seconds(0.95)
 }
 
-func unequalQuotas(t trial) (result, error) {
-	perMinute := []int{200, 100, 60, 40} // the calls are 90% of their sum
-	p := t.pool(4, func(i int, o *seawalltest.Options) { o.Quota.Requests = perMinute[i] })
+// unequalQuotas shares out quotas of which the calls need 90%.
+func (f fleet) unequalQuotas(t trial) (result, error) {
+	parts := slices.Repeat([]int{10, 5, 3, 2}, f.size)[:f.size]
+	all := 0
+	for _, part := range parts {
+		all += part
+	}
+	perMinute := f.rate * 60 / 0.9
+	p := t.pool(f.size, func(i int, o *seawalltest.Options) {
+		o.Quota.Requests = int(math.Round(perMinute * ratio(parts[i], all)))
+	})
 	defer p.close()
-	l := t.traffic(poolRate, troubleLength, usualAnswers)
-	err := t.run(p.settings(), l, usualDeadline)
+	l := f.traffic(t, troubleLength)
+	err := t.run(f.settings(p), l, usualDeadline)
 	return values(l.success(), percent(p.total(throttled), p.total(requests)), l.p95()), err
 }
 
-func slowEndpoint(name, title string, streams float64, f seawalltest.Fault) scenario {
+func (f fleet) slow(name, title string, fault seawalltest.Fault) scenario {
 	return row(name, title, func(t trial) (result, error) {
-		p95 := func(p pool) (float64, error) {
+		p95 := func(t trial, p pool) (float64, error) {
 			defer p.close()
-			l := t.change(t.traffic(poolRate, troubleEnd, usualAnswers), streams, streamed)
-			err := t.run(p.settings(), l, usualDeadline)
+			l := f.traffic(t, troubleEnd)
+			err := t.run(f.settings(p), l, usualDeadline)
 			return l.between(warmUp, troubleEnd).p95(), err
 		}
-		four := t.pool(4, nil)
-		trouble(four[0], f, troubleLength)
-		withSlow, err := p95(four)
-		without, errWithout := p95(t.pool(3, nil))
+		withSlow, err := p95(t, f.troubled(t, fault))
+		without, errWithout := p95(t, t.pool(f.size-f.ill, nil))
 		return values(withSlow, withSlow/without), cmp.Or(err, errWithout)
-	}, figure{name: "p95", format: "%.1f s"}, figure{name: "over that of the other three alone", format: "%.2f", max: 1.5})
+	}, figure{name: "p95", format: "%.1f s"}, figure{name: "over that of the others alone", format: "%.2f", max: 1.5})
 }
 
 // shareOfFirst measures the percentage of the requests that the first provider
@@ -99,43 +149,41 @@ func (p pool) shareOfFirst(from, to time.Duration) <-chan float64 {
 	return share
 }
 
-func failingEndpoint(name, title string, status int) scenario {
+func (f fleet) failing(name, title string, status int) scenario {
 	return row(name, title, func(t trial) (result, error) {
 		const end = troubleEnd + 3*time.Minute
-		p := t.pool(4, nil)
+		p := f.troubled(t, seawalltest.Fault{Rate: 1, Status: status})
 		defer p.close()
-		trouble(p[0], seawalltest.Fault{Rate: 1, Status: status}, troubleLength)
 		during := p.shareOfFirst(warmUp, troubleEnd)
 		after := p.shareOfFirst(end-time.Minute, end)
-		l := t.traffic(poolRate, end, usualAnswers)
-		err := t.run(p.settings(), l, usualDeadline)
+		l := f.traffic(t, end)
+		err := t.run(f.settings(p), l, usualDeadline)
 		return values(l.between(warmUp, troubleEnd).success(), <-during, <-after), err
 	}, success(99.5), figure{name: "its share of the requests", format: "%.1f%%", max: 3},
-		figure{name: "in the third minute after it heals", format: "%.1f%%", min: 15})
+		figure{name: "in the third minute after it heals", format: "%.1f%%", min: 60 / float64(f.size)})
 }
 
-func hungEndpoint(t trial) (result, error) {
-	p := t.pool(4, nil)
+func (f fleet) hung(t trial) (result, error) {
+	p := f.troubled(t, hanging(1))
 	defer p.close()
-	trouble(p[0], hanging(1), troubleLength)
-	l := t.traffic(poolRate, troubleEnd, usualAnswers)
-	err := t.run(p.settings(), l, 30*time.Second)
+	l := f.traffic(t, troubleEnd)
+	err := t.run(f.settings(p), l, 30*time.Second)
 	return values(l.between(warmUp, troubleEnd).success()), err
 }
 
 // oneAccount has three times the calls that the quota allows. The provider tells
 // of it only in its 429s, or else there would be too few to compare.
-func oneAccount(t trial) (result, error) {
+func (f fleet) oneAccount(t trial) (result, error) {
 	throttledWith := func(t trial, keys int) (int, error) {
 		p := t.pool(1, func(_ int, o *seawalltest.Options) {
-			o.Quota = seawalltest.Quota{Requests: 120, Headers: seawalltest.RetryAfterOnly}
+			o.Quota = seawalltest.Quota{Requests: int(f.rate * 20), Headers: seawalltest.RetryAfterOnly}
 		})
 		defer p.close()
 		s := slices.Repeat(p, keys).settings()
 		for i := range s.pool {
 			s.pool[i].Account = "ours"
 		}
-		_, err := t.play(s, t.traffic(poolRate, troubleLength, usualAnswers), usualDeadline)
+		_, err := t.play(s, f.traffic(t, troubleLength), usualDeadline)
 		return p.total(throttled), err
 	}
 	three, err := throttledWith(t, 3)
@@ -143,20 +191,20 @@ func oneAccount(t trial) (result, error) {
 	return values(ratio(three, one)), cmp.Or(err, errOne)
 }
 
-func conversations(t trial) (result, error) {
+func (f fleet) conversations(t trial) (result, error) {
 	const turns, betweenTurns = 8, 15 * time.Second
 	var l load
-	for i, first := range (load{}).poisson(t.rand(arrivalStream), poolRate/float64(turns), 0, troubleLength) {
+	for i, first := range (load{}).poisson(t.rand(arrivalStream), f.rate/turns, 0, troubleLength) {
 		for turn := range time.Duration(turns) {
 			l = append(l, call{at: first.at + turn*betweenTurns, affinity: fmt.Sprint("conversation ", t.seed, i)})
 		}
 	}
 	slices.SortFunc(l, func(a, b call) int { return cmp.Compare(a.at, b.at) })
-	l = t.sized(l, usualAnswers)
+	l = t.change(t.sized(l, usualAnswers), f.streams, streamed)
 
 	var mu sync.Mutex
 	servedBy := make([]int, len(l))
-	p := t.pool(4, func(i int, o *seawalltest.Options) {
+	p := t.pool(f.size, func(i int, o *seawalltest.Options) {
 		o.Answer = func(r seawalltest.Request) seawalltest.Reply {
 			mu.Lock()
 			defer mu.Unlock()
@@ -164,7 +212,7 @@ func conversations(t trial) (result, error) {
 			return obey(r)
 		}
 	})
-	err := t.run(p.settings(), l, usualDeadline)
+	err := t.run(f.settings(p), l, usualDeadline)
 	p.close()
 
 	last := map[string]int{}
@@ -180,63 +228,22 @@ func conversations(t trial) (result, error) {
 	return values(percent(stayed, len(l)-len(last)), percent(slices.Max(counts), len(l))), err
 }
 
-func hotKey(t trial) (result, error) {
+func (f fleet) hotKey(t trial) (result, error) {
 	play := func(limit int) (l load, peak int, err error) {
-		p := t.pool(4, nil)
+		p := t.pool(f.size, nil)
 		defer p.close()
-		s := p.settings()
+		s := f.settings(p)
 		for i := range s.pool {
 			s.pool[i].Limit = limit
 		}
-		l = t.change(t.traffic(poolRate, troubleLength, usualAnswers), 1, func(c *call) { c.affinity = "the same" })
+		l = t.change(f.traffic(t, troubleLength), 1, func(c *call) { c.affinity = "the same" })
 		err = t.run(s, l, usualDeadline)
 		for _, provider := range p {
 			peak = max(peak, provider.Stats().PeakInFlight)
 		}
 		return l, peak, err
 	}
-	limited, peak, err := play(endpointLimit)
+	limited, peak, err := play(f.limit())
 	free, _, errFree := play(0)
 	return values(limited.success(), float64(peak), limited.p95()/free.p95()), cmp.Or(err, errFree)
-}
-
-// tenants has two tenants with 150 and 30 workers, and a third with a short call
-// every few seconds, on one client that the option limits.
-func tenants(name, limit string, option seawall.Option) scenario {
-	return row(name, "Two busy tenants and a quiet one, on "+limit, func(t trial) (result, error) {
-		quiet, largeShare, err := playTenants(t, option, true)
-		unnamed, _, errUnnamed := playTenants(t, option, false)
-		return values(quiet.p95(), unnamed.p95(), largeShare), cmp.Or(err, errUnnamed)
-	}, figure{name: "the quiet one's p95", format: "%.1f s", max: 6},
-		figure{name: "the same without Tenant", format: "%.1f s"},
-		figure{name: "the busiest one's share of the busy two's answers", format: "%.1f%%", min: 40, max: 60}).onlyFor(seawallName)
-}
-
-func playTenants(t trial, option seawall.Option, named bool) (quiet load, largeShare float64, err error) {
-	p, e := t.hosted()
-	defer p.Close()
-	s := untuned(e)
-	s.options = []seawall.Option{option}
-	of := func(tenant string, l load) load {
-		return t.change(l, 1, func(c *call) {
-			if named {
-				c.tenant = tenant
-			}
-		})
-	}
-	quiet = of("quiet", t.traffic(0.3, troubleLength, shortAnswers))
-	large := of("large", t.sized(make(load, 2000), usualAnswers))
-	small := of("small", t.sized(make(load, 2000), usualAnswers))
-
-	err = t.as(contender{seawallName, newSeawall}).with(s, func(c client) error {
-		var wg sync.WaitGroup
-		defer wg.Wait()
-		wg.Go(func() { large = large.work(c, 150, troubleLength, noDeadline) })
-		wg.Go(func() { small = small.work(c, 30, troubleLength, noDeadline) })
-		return quiet.drive(time.Now(), usualDeadline, c)
-	})
-	// Afterwards the larger tenant's backlog has the client to itself.
-	inTime := func(c call) bool { return c.ok && c.at+c.took <= troubleLength }
-	largeAnswers := len(large.where(inTime))
-	return quiet, percent(largeAnswers, largeAnswers+len(small.where(inTime))), err
 }
