@@ -61,8 +61,8 @@ func runFailure(t trial, f seawalltest.Fault, fallback *endpoint) (load, seawall
 var tail = scenario{
 	name: "tail", title: "Tail", heading: underLoad, light: true, virtual: true,
 	figures: []figure{
-		{name: "p99 over p50", format: "%.2f", max: 3.2, spread: 0.4},
-		{name: "extra requests", format: "%.1f%%", max: 5, spread: 0.1},
+		{name: "p99 over p50", format: "%.2f", max: 3.2},
+		{name: "extra requests", format: "%.1f%%", max: 5},
 	},
 	run: func(t trial) (result, error) {
 		const service = 50 * time.Millisecond

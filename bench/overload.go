@@ -11,9 +11,10 @@ const underLoad = "Under load"
 
 var burst = scenario{
 	name: "burst", title: "Burst", heading: underLoad, virtual: true,
+	seeds: 15, // a few late stalls set the p99, which moves by 0.1 from seed to seed
 	figures: []figure{
 		{name: "success", format: "%.1f%%", min: 99.9},
-		{name: "p99 over the ideal drain", format: "%.2f", max: 1.17, spread: 0.15},
+		{name: "p99 over the ideal drain", format: "%.2f", max: 1.17},
 	},
 	run: func(t trial) (result, error) {
 		const idealMs = 2000

@@ -53,7 +53,6 @@ type figure struct {
 	format   string  // for fmt
 	overBare bool    // divided by bare's value under the same seed
 	min, max float64 // zero is no target
-	spread   float64 // how far above max jitter alone can take one run; the tests allow it
 }
 
 func (f figure) met(v float64) bool {

@@ -43,7 +43,7 @@ func testRows(t *testing.T, rows []scenario, field []contender) {
 				return
 			}
 			for n, f := range s.figures {
-				if !f.met(r.values[n] - f.spread) {
+				if !f.met(r.values[n]) {
 					t.Errorf("%s: %s = %.4g, want %s", s.name, f.name, r.values[n], f.target())
 				}
 			}
