@@ -464,12 +464,17 @@ func (b *breaker) answeredAfter(number int) (time.Time, bool) {
 	return b.streak.answeredAt, max(b.streak.latestGood, b.streak.latestBegun) > number
 }
 
-// silence returns how long the target has had requests without answering any.
+// silence returns how long the target has had requests without answering any, or has
+// kept one waiting without answering a later one.
 func (b *breaker) silence() time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.streak.awaitingSince.IsZero() || b.pending == b.flowing {
+	if b.pending == b.flowing {
 		return 0
 	}
-	return time.Since(b.streak.awaitingSince)
+	silence := b.streak.longestWait()
+	if since := b.streak.awaitingSince; !since.IsZero() {
+		silence = max(silence, time.Since(since))
+	}
+	return silence
 }

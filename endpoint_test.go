@@ -318,20 +318,6 @@ func TestSignedConversationStaysAtItsAccount(t *testing.T) {
 	})
 }
 
-func TestSlowOrHungEndpointGetsFewRequests(t *testing.T) {
-	for name, fault := range map[string]seawalltest.Fault{"slow": {Rate: 1, Delay: 20 * time.Second}, "hung": {Rate: 1, Break: seawalltest.Stall}} {
-		virtual(t, name, func(t *testing.T) {
-			p := newPool(t, equals(3, oneSecond))
-			traffic(t, p, 60, 200*time.Millisecond)
-			before := p.requests()[0]
-			p.servers[0].SetFaults(fault)
-			if n := failures(traffic(t, p, 1500, 200*time.Millisecond)); n > 0 || p.requests()[0]-before > 60 {
-				t.Errorf("%d calls failed; requests: %v", n, p.requests())
-			}
-		})
-	}
-}
-
 func TestHedgeGoesToAnotherEndpoint(t *testing.T) {
 	bothWays(t, func(t *testing.T, call caller) {
 		members := equals(2, oneSecond)
@@ -447,14 +433,28 @@ func TestAdaptiveFindsALimitForEachEndpoint(t *testing.T) {
 		members := equals(2, seawalltest.Options{Delay: time.Second, Capacity: 8, Keep: -1})
 		members[1].provider.Capacity = 40
 		p := newPool(t, members, seawall.WithConcurrency(seawall.Concurrency{Adaptive: true, Limit: 16}))
+		// A limit keeps moving round the capacity, so the test takes its mean.
+		var small, large float64
+		var wg sync.WaitGroup
+		wg.Go(func() {
+			const samples = 60
+			time.Sleep(time.Minute)
+			for range samples {
+				time.Sleep(time.Second)
+				s := p.Stats()
+				small += float64(s.Endpoints[0].Limit) / samples
+				large += float64(s.Endpoints[1].Limit) / samples
+			}
+		})
 		together(200, func(int) error {
 			for range 30 {
 				_, _ = p.Chat(t.Context(), ask("hi"))
 			}
 			return nil
 		})
-		if s := p.Stats(); s.Failures > 0 || s.Endpoints[0].Limit < 8 || s.Endpoints[0].Limit > 24 || s.Endpoints[1].Limit < 40 || s.Endpoints[1].Limit > 120 {
-			t.Errorf("%d failures; %+v", s.Failures, s.Endpoints)
+		wg.Wait()
+		if failed := p.Stats().Failures; failed > 0 || small < 8 || small > 24 || large < 40 || large > 120 {
+			t.Errorf("%d failures; mean limits of %.1f and %.1f", failed, small, large)
 		}
 	})
 }

@@ -99,6 +99,16 @@ func (s *streak) noteAnswer() {
 	s.awaitingSince = time.Time{}
 }
 
+// longestWait returns the age of the oldest request in flight that no later one has overtaken.
+func (s *streak) longestWait() time.Duration {
+	for n := max(s.latestGood, s.latestBegun, s.sent-recentRequests) + 1; n <= s.sent; n++ {
+		if r := s.recent[n%recentRequests]; r.state == requestPending {
+			return time.Since(r.at)
+		}
+	}
+	return 0
+}
+
 // miss notes a request that got no answer, whoever was at fault.
 func (s *streak) miss() { s.missShare += (1 - s.missShare) * missGain }
 

@@ -15,7 +15,7 @@ type standing int
 const (
 	probeDue   standing = iota // it has been failing, and it is time to find out if it still is
 	sound                      // nothing is known against it
-	degraded                   // its breaker is open, but some requests succeed
+	degraded                   // it is in doubt, so it is used only if the sound ones have no room
 	lastResort                 // it is set aside, so it is used only if nothing else can be
 	refused                    // its breaker does not let the call through
 )
@@ -33,6 +33,15 @@ func (t *target) standing(k *call) (standing, *failure) {
 		case other == probeDue && s == sound:
 			s = probeDue
 		}
+	}
+	if s == probeDue && t.breaker.flat {
+		return s, nil // Breaker.OpenFor says when
+	}
+	if s == probeDue || (s == sound && t.silent(k.route)) {
+		if t.contact.worthProbing(k.route) {
+			return probeDue, nil
+		}
+		return degraded, nil
 	}
 	return s, refusal
 }
@@ -178,11 +187,15 @@ func (k *call) balance(choices []choice) *target {
 	for _, c := range choices {
 		t := c.target
 		_, load := t.endpoint.slots.status()
+		slowness := t.speed.slowness()
+		if t.contact.neglected(k.route) {
+			slowness = 0 // so that a slow target can show that it has recovered
+		}
 		candidates = append(candidates, balance.Candidate{
 			ID:       t.endpoint.id,
 			Weight:   float64(t.endpoint.weight) * t.speed.warmth(),
 			Load:     load,
-			Slowness: t.speed.slowness(t.breaker.silence()),
+			Slowness: slowness,
 			Room:     t.pacer.Room().Share,
 		})
 	}

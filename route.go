@@ -39,6 +39,8 @@ type route struct {
 	// usualAnswerTokens is kept only if the model has a price.
 	usualAnswerTokens atomic.Int64
 
+	requests atomic.Int64 // counted only if there are several targets
+
 	active atomic.Int64
 	used   time.Time // guarded by Client.mu
 	// lanes begins with the lane for all targets. It is replaced, under Client.mu,

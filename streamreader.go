@@ -103,6 +103,7 @@ func (s *streamReader) noteOutput() error {
 		s.thinking = false
 		return nil // one long thought is no drip
 	}
+	a.noteProgress(gap)
 	return a.checkDrip(gap)
 }
 

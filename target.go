@@ -25,6 +25,7 @@ type target struct {
 	quota   *quota       // its account's, or nil
 	aside   setAside     // after the endpoint said that it has no such model
 	speed   speed
+	contact contact
 
 	quirks atomic.Uint32 // the wire.Quirks that its requests need
 }
@@ -89,6 +90,9 @@ func (t *target) acquire(ctx context.Context, a *attempt) (shortage, error) {
 		return t.pacerShortage(wait), nil
 	}
 	t.noteProbe()
+	if len(k.route.targets) > 1 {
+		t.contact.noteRequest(k.route)
+	}
 	acquired = true
 	return shortage{}, nil
 }
@@ -101,6 +105,9 @@ func (t *target) began(a *attempt) {
 	}
 	k.route.answerTimes(k.info.Stream).Add(a.latency, a.usage.CompletionTokens)
 	k.route.share.hanging.Store(false)
+	if len(k.route.targets) > 1 {
+		t.contact.noteAnswer()
+	}
 	t.bringBack()
 	t.learnQuirks(a)
 	if k.info.Stream {
@@ -137,6 +144,9 @@ func (t *target) done(a *attempt) {
 		k.earnForSuccess()
 	}
 	if len(k.route.targets) > 1 {
+		if !a.answered {
+			t.contact.noteNoAnswer(a.took)
+		}
 		t.speed.add(a)
 		t.setAsideAfter(a)
 	}

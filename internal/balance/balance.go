@@ -5,6 +5,9 @@
 // clearly better, by its load times its slowness. With a random key, requests
 // spread by weight. With a fixed key they stay in one place, and go to one other
 // place while that is busy. An endpoint that drops out moves only its own keys.
+//
+// An endpoint that is clearly slower than the fastest is a first choice only while it
+// is idle, and a second choice only if there is no other.
 package balance
 
 import "math"
@@ -31,20 +34,37 @@ type Candidate struct {
 
 // Pick returns the index of the candidate for key. There must be at least one.
 func Pick(candidates []Candidate, key uint64) int {
-	first := best(candidates, key, -1)
-	second := best(candidates, key, first)
+	tooSlow := clearly * leastSlowness(candidates)
+	slow := func(i int) bool { return candidates[i].Slowness > tooSlow }
+
+	first := best(candidates, key, func(i int) bool { return slow(i) && candidates[i].Load > 0 })
+	second := best(candidates, key, func(i int) bool { return i == first || slow(i) })
+	if second < 0 {
+		second = best(candidates, key, func(i int) bool { return i == first })
+	}
 	if second >= 0 && costRatio(candidates[first], candidates[second]) > clearly {
 		return second
 	}
 	return first
 }
 
-// best returns the index with the highest score other than skip, or -1.
-func best(candidates []Candidate, key uint64, skip int) int {
+// leastSlowness returns that of the fastest candidate, or infinity if none is known.
+func leastSlowness(candidates []Candidate) float64 {
+	least := math.Inf(1)
+	for _, c := range candidates {
+		if c.Slowness > 0 {
+			least = min(least, c.Slowness)
+		}
+	}
+	return least
+}
+
+// best returns the index with the highest score among those not skipped, or -1.
+func best(candidates []Candidate, key uint64, skip func(int) bool) int {
 	index := -1
 	highest := 0.0
 	for i, c := range candidates {
-		if i == skip {
+		if skip(i) {
 			continue
 		}
 		// With this score, each candidate is first in proportion to its weight.
@@ -59,15 +79,16 @@ func best(candidates []Candidate, key uint64, skip int) int {
 
 // costRatio returns how many times worse a is than b.
 func costRatio(a, b Candidate) float64 {
-	ratio := a.busyness() / b.busyness()
+	unit := min(a.Weight, b.Weight) // so that weights of 100 and 300 mean what 1 and 3 do
+	ratio := a.busyness(unit) / b.busyness(unit)
 	if a.Slowness > 0 && b.Slowness > 0 {
 		ratio *= a.Slowness / b.Slowness
 	}
 	return ratio
 }
 
-func (c Candidate) busyness() float64 {
-	return (float64(c.Load)/c.Weight + idleLoad) / max(c.Room, leastRoom)
+func (c Candidate) busyness(unitWeight float64) float64 {
+	return (float64(c.Load)*unitWeight/c.Weight + idleLoad) / max(c.Room, leastRoom)
 }
 
 // uniform hashes two numbers to one in (0, 1), with the finalizer of SplitMix64.

@@ -64,3 +64,36 @@ func TestOnlyAClearDifferenceMovesARequest(t *testing.T) {
 		}
 	}
 }
+
+func TestSlowEndpointsDoNotPassRequestsToEachOther(t *testing.T) {
+	all := idle(1, 1, 1, 1)
+	for i, slowness := range []float64{10, 10, 10, 1} {
+		all[i].Slowness = slowness
+	}
+	if got := shares(all); got[3] < 0.999 {
+		t.Errorf("shares %.3f", got)
+	}
+}
+
+func TestSlowEndpointRelievesABusyOneOnlyWhileItIsFarLessBusy(t *testing.T) {
+	for load, want := range map[int]float64{0: 1, 10: 0} {
+		pair := idle(1, 1)
+		pair[0].Slowness = 10
+		pair[0].Load = load
+		pair[1].Slowness = 1
+		pair[1].Load = 100
+		if got := shares(pair)[0]; math.Abs(got-want) > 0.001 {
+			t.Errorf("with a load of %d it gets %.2f of the keys, want %.2f", load, got, want)
+		}
+	}
+}
+
+func TestOnlyTheRatioOfWeightsMatters(t *testing.T) {
+	for _, weight := range []float64{1, 100} {
+		pair := idle(weight, weight)
+		pair[0].Load = 10
+		if got := shares(pair)[0]; got > 0 {
+			t.Errorf("with weights of %v the busy one gets %.2f of the keys", weight, got)
+		}
+	}
+}
