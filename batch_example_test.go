@@ -19,7 +19,8 @@ func ExampleBatch() {
 		return
 	}
 	defer func() { _ = client.Close() }()
-	ctx, prompts := context.Background(), []string{"one", "two", "三"}
+	ctx := context.Background()
+	prompts := []string{"one", "two", "三"}
 
 	requests := func(yield func(seawall.ChatRequest) bool) {
 		for _, p := range prompts {

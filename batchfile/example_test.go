@@ -27,7 +27,9 @@ func ExampleRun() {
 		return
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	ctx, in, out := context.Background(), "testdata/prompts.txt", filepath.Join(dir, "answers.jsonl")
+	ctx := context.Background()
+	in := "testdata/prompts.txt"
+	out := filepath.Join(dir, "answers.jsonl")
 
 	for range 2 { // the second run finds nothing left to do
 		s, err := batchfile.Run(ctx, client, in, out, batchfile.Options{Model: "test-model"})

@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/command"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -138,7 +138,7 @@ func TestATableSurvivesKills(t *testing.T) {
 	provider := seawalltest.NewServer(seawalltest.Options{Delay: time.Millisecond, Sigma: 0.5, Keep: -1})
 	defer provider.Close()
 	f := newFolder(t, rows, provider.URL)
-	f.run(batch+" -limit 10", command.AllDone, "10 of")
+	f.run(batch+" -limit 10", program.AllDone, "10 of")
 
 	rng := rand.New(rand.NewPCG(1, 2))
 	for range kills {
@@ -161,7 +161,7 @@ func TestATableSurvivesKills(t *testing.T) {
 		}
 	}
 
-	f.run(batch, command.AllDone, "1500 of 1500 rows done (0 in this run)")
+	f.run(batch, program.AllDone, "1500 of 1500 rows done (0 in this run)")
 	if paid := provider.Stats().Requests; f.answers() != rows || paid > rows+kills*workers || len(f.files("*")) != 3 {
 		t.Errorf("%d answers for %d requests, in the files %q", f.answers(), paid, f.files("*"))
 	}
@@ -190,7 +190,7 @@ func TestEmbeddingsSurviveKills(t *testing.T) {
 			break
 		}
 	}
-	f.run(embed, command.AllDone, "4000 of 4000 rows done")
+	f.run(embed, program.AllDone, "4000 of 4000 rows done")
 
 	content, err := os.ReadFile(filepath.Join(f.dir, "out.jsonl"))
 	f.must(err)
@@ -234,11 +234,11 @@ func TestASecondCtrlCAbandonsTheCallsAndStillWritesTheTable(t *testing.T) {
 	f.must(cmd.Process.Signal(os.Interrupt))
 	for lines := bufio.NewScanner(stderr); lines.Scan(); {
 		if strings.Contains(lines.Text(), "Ctrl-C again") {
-			f.run(batch, command.Refused, "another run")
+			f.run(batch, program.Refused, "another run")
 			f.must(cmd.Process.Signal(os.Interrupt))
 		}
 	}
-	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != command.Interrupted || f.answers() != 3 {
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != program.Interrupted || f.answers() != 3 {
 		t.Errorf("got %v, and a table of %d answers", err, f.answers())
 	}
 }
@@ -250,12 +250,12 @@ func TestLlamaServer(t *testing.T) {
 	}
 	t.Parallel()
 	f := newFolder(t, 3, url)
-	f.run("check -model tiny", command.AllDone, "key     works")
-	f.run("embed -in in.csv -out out.jsonl -model tiny -column body", command.AllDone, "3 of 3 rows done")
+	f.run("check -model tiny", program.AllDone, "key     works")
+	f.run("embed -in in.csv -out out.jsonl -model tiny -column body", program.AllDone, "3 of 3 rows done")
 
 	const schema = `{"type": "object", "required": ["label"], "properties": {"label": {"enum": ["yes", "no"]}}}`
 	f.must(os.WriteFile(filepath.Join(f.dir, "s.json"), []byte(schema), 0o600))
 	const label = "batch -in in.csv -out out.csv -model tiny -template {{.body}} -schema s.json -max-tokens "
-	f.run(label+"1", command.SomeFailed, "a token limit cut the answer short")
-	f.run(label+"400", command.AllDone, "3 of 3 rows done (3 in this run)")
+	f.run(label+"1", program.SomeFailed, "a token limit cut the answer short")
+	f.run(label+"400", program.AllDone, "3 of 3 rows done (3 in this run)")
 }

@@ -4,16 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"time"
 
-	"github.com/seawall-go/seawall/internal/command"
+	"github.com/seawall-go/seawall/internal/program"
 )
 
 // settings are the flags. Most are those of the seawall command, with the same code.
 type settings struct {
-	command.RunFlags
-	command.ChatFlags
+	program.RunFlags
+	program.ChatFlags
 	in, out, baseURL string
 	demo             bool
 }
@@ -36,8 +37,8 @@ func parseFlags() *settings {
 }
 
 func (s *settings) resolve() error {
-	if err := command.CheckNoArguments(flag.CommandLine); err != nil {
-		return err
+	if flag.NArg() > 0 {
+		return fmt.Errorf("%q is not a flag: give files with -in and -out, and quote text that has spaces", flag.Arg(0))
 	}
 	samples := s.in == ""
 	if samples && s.baseURL == "" && s.Model == "" {

@@ -17,16 +17,16 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/batchfile"
-	"github.com/seawall-go/seawall/internal/command"
+	"github.com/seawall-go/seawall/internal/program"
 )
 
 // The exit statuses.
 const (
-	allDone     = command.AllDone
-	someFailed  = command.SomeFailed
-	refused     = command.Refused
-	stopped     = command.Stopped
-	interrupted = command.Interrupted
+	allDone     = program.AllDone
+	someFailed  = program.SomeFailed
+	refused     = program.Refused
+	stopped     = program.Stopped
+	interrupted = program.Interrupted
 )
 
 func main() {
@@ -37,7 +37,7 @@ func main() {
 	if errors.Is(err, seawall.ErrAuth) {
 		printf(os.Stderr, "This program takes the key from OPENAI_API_KEY.\n")
 	}
-	os.Exit(command.ExitStatus(failed, err))
+	os.Exit(program.ExitStatus(failed, err))
 }
 
 func run(ctx context.Context, s *settings) (failed int, _ error) {
@@ -54,9 +54,9 @@ func run(ctx context.Context, s *settings) (failed int, _ error) {
 		defer provider.Close()
 		s.baseURL = provider.URL
 		key = ""
-		tag = command.SimulatedTag
+		tag = program.SimulatedTag
 		opts = append(opts, hurried...)
-		printf(os.Stdout, command.SimulatedNotice)
+		printf(os.Stdout, program.SimulatedNotice)
 	}
 	opts = append(opts, seawall.WithBaseURL(s.baseURL), seawall.WithAPIKey(key))
 	if s.in == "" {
@@ -69,7 +69,7 @@ func run(ctx context.Context, s *settings) (failed int, _ error) {
 	}
 	defer func() { _ = client.Close() }()
 	stop := make(chan struct{})
-	command.OnInterrupt(func() { close(stop) }, func() { os.Exit(interrupted) })
+	program.OnInterrupt(func() { close(stop) }, func() { os.Exit(interrupted) })
 	summary, err := batchfile.Run(ctx, client, s.in, s.out, batchfile.Options{
 		Model:               s.Model,
 		System:              s.System,

@@ -5,7 +5,8 @@ import "time"
 const (
 	// A row fails at minStrikes, and gets as many more for each strike that another
 	// row has recovered from: the flakier the provider, the less a few failures prove.
-	minStrikes, maxStrikes = 3, 20
+	minStrikes = 3
+	maxStrikes = 20
 	// maxRejections is the run of 403s or 404s, with no answer between, that stops a batch.
 	maxRejections = 5
 	// maxRowDelay bounds the wait before a row is run again.

@@ -12,6 +12,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/checkpoint"
 	"github.com/seawall-go/seawall/internal/job"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/internal/prompts"
 	"github.com/seawall-go/seawall/internal/schema"
 	"github.com/seawall-go/seawall/internal/textfile"
@@ -20,7 +21,7 @@ import (
 // batchCommand asks a chat model about each row.
 type batchCommand struct {
 	jobFlags
-	chat       ChatFlags
+	chat       program.ChatFlags
 	schemaPath string
 	schema     []byte // nil if there is none
 }

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/encoding/simplifiedchinese"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/seawall-go/seawall/internal/command"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -58,7 +58,7 @@ func TestEveryFormOfInputGivesTheSameTable(t *testing.T) {
 	} {
 		name, _, _ := strings.Cut(in, " ")
 		d.write(name, content)
-		d.run("batch -model m -template @prompt.txt -id 编号 -out "+name+".out.csv -in "+in, command.AllDone)
+		d.run("batch -model m -template @prompt.txt -id 编号 -out "+name+".out.csv -in "+in, program.AllDone)
 		d.wantFile(name+".out.csv", "编号,Ticket text,model,system,answer,error\n"+
 			"007,\"第一行\n第二行\",big,Obey.,\"You said: Say: 第一行\n第二行\",\n008,\"a, b\",,,\"You said: Say: a, b\",\n")
 		if !strings.Contains(d.read(name+".out.csv.jsonl"), `"custom_id":"007"`) {
@@ -82,7 +82,7 @@ func TestRowsThatAreRequestsNeedNoTemplate(t *testing.T) {
 	} {
 		name, _, _ := strings.Cut(in, " ")
 		d.write(name, content)
-		d.run("batch -model m -out "+name+".out.csv -in "+in, command.AllDone)
+		d.run("batch -model m -out "+name+".out.csv -in "+in, program.AllDone)
 		if got := d.column(name+".out.csv", "answer"); !slices.Equal(got, []string{"You said: one", "You said: two"}) {
 			t.Errorf("%s: got %q", in, got)
 		}
@@ -98,12 +98,12 @@ func TestSchemaFieldsBecomeColumns(t *testing.T) {
 	}})
 	d.write("in.csv", "label,body\n=old,问1\n,问2\n")
 	d.write("s.json", "\ufeff"+labelSchema)
-	d.run(classify+" -schema s.json", command.AllDone, `the new one is "label_2"`)
+	d.run(classify+" -schema s.json", program.AllDone, `the new one is "label_2"`)
 	d.wantFile("out.csv", "label,body,score,label_2,tags,error\n'=old,问1,-0.5,yes,\"[\"\"=a\"\"]\",\n,问2,2,no,,\n")
 
 	// A copy of the checkpoint gives another format for nothing.
 	d.write("out.json.jsonl", d.read("out.csv.jsonl"))
-	d.run(classify+" -schema s.json -out out.json", command.AllDone, "(0 in this run)")
+	d.run(classify+" -schema s.json -out out.json", program.AllDone, "(0 in this run)")
 	d.wantFile("out.json", `[
 {"label":"=old","body":"问1","score":-0.5,"label_2":"yes","tags":["=a"],"error":null},
 {"label":"","body":"问2","score":2,"label_2":"no","tags":null,"error":null}
@@ -136,8 +136,8 @@ func TestUnusableRepliesFailAndAreAskedAgain(t *testing.T) {
 	d.write("in.csv", "body\n"+strings.Join(rows, "\n"))
 	d.write("s.json", labelSchema)
 
-	d.run(classify+" -out plain.csv -max-tokens 20", command.SomeFailed, "3 of 7 rows done", "4 failed")
-	d.run(classify+" -schema s.json -max-tokens 20", command.SomeFailed, "2 of 7 rows done", "5 failed")
+	d.run(classify+" -out plain.csv -max-tokens 20", program.SomeFailed, "3 of 7 rows done", "4 failed")
+	d.run(classify+" -schema s.json -max-tokens 20", program.SomeFailed, "2 of 7 rows done", "5 failed")
 	labels := d.column("out.csv", "label")
 	for i, reason := range d.column("out.csv", "error") {
 		if failed := i >= 2; strings.HasPrefix(reason, rows[i]+": ") != failed || (labels[i] == "") != failed {
@@ -149,7 +149,7 @@ func TestUnusableRepliesFailAndAreAskedAgain(t *testing.T) {
 	}
 
 	mended.Store(true)
-	d.run(classify+" -schema s.json -max-tokens 500", command.AllDone, "7 of 7 rows done (5 in this run)")
+	d.run(classify+" -schema s.json -max-tokens 500", program.AllDone, "7 of 7 rows done (5 in this run)")
 	if got := d.prompts(17); !slices.Equal(got, slices.Sorted(slices.Values(rows[2:]))) || d.provider.Requests()[17].MaxTokens != 500 {
 		t.Errorf("the second run asked %q", got)
 	}
@@ -161,9 +161,9 @@ func TestUnusableRepliesFailAndAreAskedAgain(t *testing.T) {
 func TestARowWithNothingToAskFailsUnsent(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{})
 	d.write("in.csv", "id,body\n1,a\n2, \n")
-	d.run(classify, command.SomeFailed, `Row "2" failed: the row is empty in "body"`)
+	d.run(classify, program.SomeFailed, `Row "2" failed: the row is empty in "body"`)
 	d.write("in.csv", "id,body\n1,a\n2,b\n")
-	if d.run(classify, command.AllDone); !slices.Equal(d.prompts(0), []string{"a", "b"}) {
+	if d.run(classify, program.AllDone); !slices.Equal(d.prompts(0), []string{"a", "b"}) {
 		t.Errorf("sent %q", d.prompts(0))
 	}
 }
@@ -174,7 +174,7 @@ func TestATextTooLongForACellIsMarked(t *testing.T) {
 		return seawalltest.Reply{Text: "=" + long}
 	}})
 	d.write("in.csv", tickets(1))
-	d.run(classify+" -out out.xlsx", command.AllDone, "cut at a cell's limit of 32767 characters: 1")
+	d.run(classify+" -out out.xlsx", program.AllDone, "cut at a cell's limit of 32767 characters: 1")
 	book, err := excelize.OpenFile("out.xlsx")
 	d.must(err)
 	defer book.Close()
@@ -183,7 +183,7 @@ func TestATextTooLongForACellIsMarked(t *testing.T) {
 	if row := rows[1]; row[1] != "问1" || !strings.HasPrefix(row[2], "=long") || !strings.HasSuffix(row[2], "from 40001 characters]") || row[3] == "" {
 		t.Errorf("got %.40q", row)
 	}
-	if d.run(classify, command.AllDone, "over Excel's limit"); d.column("out.csv", "answer")[0] != "'="+long {
+	if d.run(classify, program.AllDone, "over Excel's limit"); d.column("out.csv", "answer")[0] != "'="+long {
 		t.Error("the CSV file does not have all of the answer")
 	}
 }
@@ -192,12 +192,12 @@ func TestLimitIsReusedByTheFullRun(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{})
 	d.write("in.csv", tickets(30))
 	for range 2 {
-		d.run(classify+" -limit 3", command.AllDone, "3 of 30 rows done", "without -limit")
+		d.run(classify+" -limit 3", program.AllDone, "3 of 30 rows done", "without -limit")
 	}
 	if got := d.column("out.csv", "error"); !slices.Equal(d.prompts(0), []string{"问1", "问2", "问3"}) || got[2] != "" || got[29] != "not answered yet" {
 		t.Errorf("sent %q, with the errors %q", d.prompts(0), got)
 	}
-	if d.run(classify, command.AllDone, "30 of 30 rows done (27 in this run)"); d.requests() != 30 {
+	if d.run(classify, program.AllDone, "30 of 30 rows done (27 in this run)"); d.requests() != 30 {
 		t.Errorf("%d requests", d.requests())
 	}
 }
@@ -205,16 +205,16 @@ func TestLimitIsReusedByTheFullRun(t *testing.T) {
 func TestDryRun(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{})
 	d.write("in.csv", "body\n"+strings.Repeat(strings.Repeat("问", 97)+"\n", 1000))
-	d.run(classify+" -limit 40", command.AllDone)
+	d.run(classify+" -limit 40", program.AllDone)
 	before := d.state()
 	t.Setenv("OPENAI_BASE_URL", "")
 
-	d.run(classify+" -dry-run -max-tokens 50 -rpm 30 -price 2,10", command.AllDone,
+	d.run(classify+" -dry-run -max-tokens 50 -rpm 30 -price 2,10", program.AllDone,
 		"1000 rows, 40 done already, 960 to ask", "user: 问问问", "about 96000 in, and at most 48000 out", "32m0s", "Cost: up to about 0.672")
-	d.run("batch -in in.csv -model m -template {{.body}} -system Hi -dry-run -concurrency 10", command.AllDone,
+	d.run("batch -in in.csv -model m -template {{.body}} -system Hi -dry-run -concurrency 10", program.AllDone,
 		"1000 to ask", "system: Hi", "8m20s", "give -price")
-	d.run(classify+" -out new.xlsx -dry-run -max-tokens 100 -tpm 10000", command.AllDone, "20m0s")
-	d.run("embed -in in.csv -column body -model m -dry-run -price 1", command.AllDone, "in 10 requests", "about 97000 in.", "0.0970")
+	d.run(classify+" -out new.xlsx -dry-run -max-tokens 100 -tpm 10000", program.AllDone, "20m0s")
+	d.run("embed -in in.csv -column body -model m -dry-run -price 1", program.AllDone, "in 10 requests", "about 97000 in.", "0.0970")
 	if d.state() != before {
 		t.Error("something was sent or written")
 	}
@@ -229,11 +229,11 @@ func TestAnInterruptLeavesATableOfWhatIsDone(t *testing.T) {
 		return seawalltest.Reply{}
 	}})
 	d.write("in.csv", tickets(5))
-	d.run(classify+" -concurrency 1", command.Stopped, "3 of 5 rows done", "to resume")
+	d.run(classify+" -concurrency 1", program.Stopped, "3 of 5 rows done", "to resume")
 	if got := d.column("out.csv", "answer"); !slices.Equal(got, []string{"You said: 问1", "You said: 问2", "You said: 问3", "", ""}) {
 		t.Errorf("got %q", got)
 	}
-	d.run(classify, command.AllDone, "(2 in this run)")
+	d.run(classify, program.AllDone, "(2 in this run)")
 }
 
 func TestAnInputThatChangesGetsNoTableOfWrongRows(t *testing.T) {
@@ -245,7 +245,7 @@ func TestAnInputThatChangesGetsNoTableOfWrongRows(t *testing.T) {
 		return seawalltest.Reply{}
 	}})
 	d.write("in.csv", "body\na\nb\n")
-	d.run(classify, command.Stopped, "changed during the run", "the answers are safe")
+	d.run(classify, program.Stopped, "changed during the run", "the answers are safe")
 	if _, err := os.Stat("out.csv"); err == nil {
 		t.Errorf("there is a table: %s", d.read("out.csv"))
 	}
@@ -254,10 +254,10 @@ func TestAnInputThatChangesGetsNoTableOfWrongRows(t *testing.T) {
 func TestShardsHaveTheirOwnRows(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{})
 	d.write("in.csv", tickets(40))
-	d.run(classify+" -shard 1/2 -out a.csv", command.AllDone)
-	d.run(classify+" -shard 2/2 -out b.csv", command.AllDone)
+	d.run(classify+" -shard 1/2 -out a.csv", program.AllDone)
+	d.run(classify+" -shard 2/2 -out b.csv", program.AllDone)
 	d.write("out.csv.jsonl", d.read("a.csv.jsonl")+d.read("b.csv.jsonl"))
-	d.run(classify, command.AllDone, "40 of 40 rows done (0 in this run)")
+	d.run(classify, program.AllDone, "40 of 40 rows done (0 in this run)")
 	if n := len(d.column("a.csv", "id")) + len(d.column("b.csv", "id")); n != 40 || d.requests() != 40 {
 		t.Errorf("%d rows and %d requests", n, d.requests())
 	}
@@ -273,7 +273,7 @@ func TestVersion1Resumes(t *testing.T) {
 
 	d.refused(line+"out.jsonl -max-tokens 60", "have changed")
 	d.refused(line+"out.jsonl -schema s.json", "have changed")
-	d.run(line+"out.jsonl", command.AllDone, "4 of 4 rows done (1 in this run)")
+	d.run(line+"out.jsonl", program.AllDone, "4 of 4 rows done (1 in this run)")
 	if added, kept := strings.CutPrefix(d.read("out.jsonl"), stored); !kept || !strings.HasPrefix(added, `{"id":"batch_req_seawall2-`) {
 		t.Errorf("the output is now %s", d.read("out.jsonl"))
 	}
@@ -281,7 +281,7 @@ func TestVersion1Resumes(t *testing.T) {
 	// Both versions in one file, also under a table's name, and as a table's checkpoint.
 	for _, name := range []string{"old.json", "new.csv.jsonl"} {
 		d.write(name, d.read("out.jsonl"))
-		d.run(line+strings.TrimSuffix(name, ".jsonl"), command.AllDone, "(0 in this run)")
+		d.run(line+strings.TrimSuffix(name, ".jsonl"), program.AllDone, "(0 in this run)")
 		d.wantFile(name, d.read("out.jsonl"))
 	}
 	if got := d.column("new.csv", "answer"); got[1] != "You said: 什么是限流？" || d.requests() != 1 {
@@ -297,15 +297,15 @@ func TestVersion2Resumes(t *testing.T) {
 	}})
 	d.must(os.CopyFS(".", os.DirFS(filepath.Join(testdata, "v2"))))
 	const line = "batch -in in.csv -out out.csv -model m -system Be~brief. -template Label:~{{.body}} -schema schema.json"
-	d.run(line+" -limit 1", command.AllDone)
+	d.run(line+" -limit 1", program.AllDone)
 	if got := d.column("out.csv", "error")[2]; !strings.Contains(got, "HTTP 400") {
 		t.Errorf("the stored failure is %q", got)
 	}
-	d.run(line, command.AllDone, "3 of 3 rows done (1 in this run)")
+	d.run(line, program.AllDone, "3 of 3 rows done (1 in this run)")
 	if got := d.column("out.csv", "label"); !slices.Equal(got, []string{"stored", "stored", "new"}) {
 		t.Errorf("got %q", got)
 	}
-	d.run("embed -in in.csv -out vectors.jsonl -model m -column body -dimensions 4", command.AllDone, "3 of 3 rows done (1 in this run)")
+	d.run("embed -in in.csv -out vectors.jsonl -model m -column body -dimensions 4", program.AllDone, "3 of 3 rows done (1 in this run)")
 
 	d.write("out.csv.jsonl", `{"id":"batch_req_seawall3-x","response":7}`+"\n")
 	d.refused(line, "upgrade seawall")
@@ -348,33 +348,33 @@ func TestRefusalsNameTheRemedy(t *testing.T) {
 	} {
 		d.refused(classify+" "+flags, words)
 	}
-	d.run(classify+" -in twice.csv -id=", command.AllDone, "3 of 3")
+	d.run(classify+" -in twice.csv -id=", program.AllDone, "3 of 3")
 }
 
 func TestAWrongKeyStopsTheRunAndIsNamed(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{Faults: []seawalltest.Fault{{Rate: 1, Status: http.StatusUnauthorized}}})
 	d.write("in.csv", tickets(500))
-	if d.run(classify, command.Stopped, "OPENAI_API_KEY", "500 left"); d.requests() > 50 {
+	if d.run(classify, program.Stopped, "OPENAI_API_KEY", "500 left"); d.requests() > 50 {
 		t.Errorf("%d requests", d.requests())
 	}
 }
 
 func TestHelpAndDemos(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{})
-	d.run("", command.AllDone, "seawall batch -in", "seawall embed -in", "seawall check", "-demo")
-	d.run("embed -help", command.AllDone, "-column")
+	d.run("", program.AllDone, "seawall batch -in", "seawall embed -in", "seawall check", "-demo")
+	d.run("embed -help", program.AllDone, "-column")
 	d.refused("-in in.csv", "begin with batch")
 	before := d.state()
-	d.run("-demo", command.AllDone, "SIMULATED", "6 of 6 rows done", "T-2  login")
-	d.run("-demo embed", command.AllDone, `"embedding":[`)
-	d.run("check -demo", command.AllDone, "model   works")
+	d.run("-demo", program.AllDone, "SIMULATED", "6 of 6 rows done", "T-2  login")
+	d.run("-demo embed", program.AllDone, `"embedding":[`)
+	d.run("check -demo", program.AllDone, "model   works")
 	if d.state() != before {
 		t.Error("a demo left files, or used the real provider")
 	}
 
 	d.write("in.csv", tickets(2))
 	d.write("s.json", `{"$ref": "#/$defs/a", "$defs": {"a": `+labelSchema+`}}`)
-	d.run(classify+" -demo -schema s.json", command.AllDone)
+	d.run(classify+" -demo -schema s.json", program.AllDone)
 	if got := d.column("out.csv", "label"); got[1] != "yes" {
 		t.Errorf("got %q", got)
 	}

@@ -1,5 +1,5 @@
 // Package command is the seawall command: its flags, its providers and its three
-// subcommands. examples/batch shares the flags that both programs have.
+// subcommands.
 package command
 
 import (
@@ -13,31 +13,9 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/job"
+	"github.com/seawall-go/seawall/internal/program"
 )
-
-// The exit statuses.
-const (
-	AllDone     = 0
-	SomeFailed  = 1
-	Refused     = 2 // nothing was sent
-	Stopped     = 3
-	Interrupted = 130
-)
-
-// ExitStatus returns the status for a run that ended with err and that many failed rows.
-func ExitStatus(failed int, err error) int {
-	switch {
-	case errors.Is(err, seawall.ErrBatchStopped):
-		return Stopped
-	case err != nil:
-		return Refused
-	case failed > 0:
-		return SomeFailed
-	}
-	return AllDone
-}
 
 const help = `seawall asks a model about each row of a table, and writes a table back.
 
@@ -74,13 +52,13 @@ func Main(args []string) int {
 	defer stop(nil)
 
 	var abandoned atomic.Bool
-	OnInterrupt(func() { stop(job.ErrAskedToStop) }, func() {
+	program.OnInterrupt(func() { stop(job.ErrAskedToStop) }, func() {
 		abandoned.Store(true)
 		abandon()
 	})
 	status := Run(ctx, args, os.Stdout, os.Stderr)
 	if abandoned.Load() {
-		return Interrupted
+		return program.Interrupted
 	}
 	return status
 }
@@ -98,10 +76,10 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		sub = new(checkCommand)
 	case "help":
 		printf(stdout, "%s", help)
-		return AllDone
+		return program.AllDone
 	default:
 		printf(stderr, "seawall: begin with batch, embed or check.\n\n%s", help)
-		return Refused
+		return program.Refused
 	}
 
 	flags := flag.NewFlagSet("seawall "+name, flag.ContinueOnError)
@@ -112,24 +90,25 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		printf(stdout, "The flags of seawall %s:\n", name)
 		flags.SetOutput(stdout)
 		flags.PrintDefaults()
-		return AllDone
+		return program.AllDone
 	}
-	if err == nil {
-		err = CheckNoArguments(flags)
+	if err == nil && flags.NArg() > 0 {
+		// The word is not shown: it may be the secret of a header that lacks its quotes.
+		err = errors.New("an argument is not a flag: give files with -in and -out, and quote text that has spaces")
 	}
 	if err == nil {
 		err = sub.resolve()
 	}
 	if err != nil {
 		printf(stderr, "%v; see seawall %s -help\n", err, name)
-		return Refused
+		return program.Refused
 	}
 
 	failed, err := sub.run(ctx, console{stdout, stderr})
 	if err != nil {
 		printf(stderr, "%v\n", err)
 	}
-	return ExitStatus(failed, err)
+	return program.ExitStatus(failed, err)
 }
 
 // splitName returns the subcommand's name and its arguments. -demo may come first.

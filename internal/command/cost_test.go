@@ -3,7 +3,7 @@ package command_test
 import (
 	"testing"
 
-	"github.com/seawall-go/seawall/internal/command"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -14,13 +14,13 @@ func TestMaxCostStopsARunThatThenResumes(t *testing.T) {
 		return seawalltest.Reply{Body: `{"choices":[{"message":{"content":"Yes."},"finish_reason":"stop"}],"usage":{"prompt_tokens":4,"completion_tokens":8}}`}
 	}})
 	d.write("in.csv", tickets(300))
-	d.run(classify+flags+" -max-cost 0.5", command.Stopped, "0 failed", "Stopped at -max-cost")
+	d.run(classify+flags+" -max-cost 0.5", program.Stopped, "0 failed", "Stopped at -max-cost")
 	paid := d.requests()
 	if paid < 45 || paid > 51 || d.column("out.csv", "answer")[0] != "Yes." {
 		t.Errorf("%d rows were paid for under a cap of 50", paid)
 	}
-	d.run(classify+flags+" -limit 100", command.AllDone)
-	d.run(classify+flags, command.AllDone, "This run cost 2.00.")
+	d.run(classify+flags+" -limit 100", program.AllDone)
+	d.run(classify+flags, program.AllDone, "This run cost 2.00.")
 	if d.requests() != 300 {
 		t.Errorf("%d requests", d.requests())
 	}
@@ -29,7 +29,7 @@ func TestMaxCostStopsARunThatThenResumes(t *testing.T) {
 func TestMaxCostStopsEmbeddings(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{})
 	d.write("in.csv", tickets(2000))
-	d.run(embed+" -price 1000 -max-cost 1", command.Stopped, "0 failed", "Stopped at -max-cost")
+	d.run(embed+" -price 1000 -max-cost 1", program.Stopped, "0 failed", "Stopped at -max-cost")
 	if n := len(d.vectors("out.jsonl")); n == 0 || n > 600 {
 		t.Errorf("%d texts of 2 tokens were embedded under a cap of 1000", n)
 	}

@@ -17,16 +17,11 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
 const (
-	// SimulatedTag marks a checkpoint whose answers came from a demo.
-	SimulatedTag = "simulated"
-	// SimulatedNotice is what a demo says first.
-	SimulatedNotice = "The provider is SIMULATED: its answers are canned, and it fails on purpose.\n" +
-		"For a real one, give -base-url and -model; -help has the rest.\n\n"
-
 	simulatedModel = "simulated"
 	sampleTemplate = "Classify this support ticket: {{.body}}"
 	sampleSchema   = `{"type": "object", "required": ["category", "urgent"], "properties": {
@@ -49,7 +44,7 @@ var demoRetry = seawall.WithRetry(seawall.Retry{BaseDelay: 100 * time.Millisecon
 // simulate starts a provider on loopback, and makes it the one that the flags name.
 // The caller must close it.
 func (f *providerFlags) simulate(w io.Writer) *seawalltest.Server {
-	printf(w, SimulatedNotice)
+	printf(w, program.SimulatedNotice)
 	server := seawalltest.NewServer(seawalltest.Options{Delay: 20 * time.Millisecond, Sigma: 0.3, Keep: -1, Answer: simulatedAnswer})
 	f.endpoints = []seawall.Endpoint{{BaseURL: server.URL}}
 	return server

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/seawall-go/seawall"
-	"github.com/seawall-go/seawall/internal/command"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -43,12 +43,12 @@ func TestEmbedGivesEachRowItsOwnVector(t *testing.T) {
 		return seawalltest.Reply{}
 	}})
 	d.write("in.csv", tickets(450))
-	d.run(embed, command.SomeFailed, `Row "123" failed`, "449 of 450 rows done")
+	d.run(embed, program.SomeFailed, `Row "123" failed`, "449 of 450 rows done")
 	if d.requests() != 5+10+10 || !strings.Contains(d.read("out.errors.jsonl"), `"id":"123"`) {
 		t.Errorf("%d requests, with the failures %s", d.requests(), d.read("out.errors.jsonl"))
 	}
 	refuse.Store(false)
-	d.run(embed, command.AllDone, "(1 in this run)")
+	d.run(embed, program.AllDone, "(1 in this run)")
 
 	client, err := seawall.New()
 	d.must(err)
@@ -75,9 +75,9 @@ func TestEmbedFindsTheSizeThatAProviderTakes(t *testing.T) {
 		return seawalltest.Reply{}
 	}})
 	d.write("in.csv", tickets(200))
-	d.run(embed, command.AllDone)
+	d.run(embed, program.AllDone)
 	before := d.requests()
-	d.run(embed+" -out sized.jsonl -batch-size 32", command.AllDone)
+	d.run(embed+" -out sized.jsonl -batch-size 32", program.AllDone)
 	if len(d.vectors("out.jsonl")) != 200 || d.requests()-before != 7 {
 		t.Errorf("%d requests, and then %d", before, d.requests()-before)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/checkpoint"
 	"github.com/seawall-go/seawall/internal/job"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -18,7 +19,7 @@ import (
 type jobFlags struct {
 	input    inputFlags
 	provider providerFlags
-	pace     RunFlags
+	pace     program.RunFlags
 	cost     costFlags
 	out      string
 	limit    int
@@ -59,7 +60,7 @@ func (f *jobFlags) resolve() error {
 // tag keeps a real run from resuming simulated answers.
 func (f *jobFlags) tag() string {
 	if f.provider.demo {
-		return SimulatedTag
+		return program.SimulatedTag
 	}
 	return ""
 }

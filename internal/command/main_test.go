@@ -15,6 +15,7 @@ import (
 
 	"github.com/seawall-go/seawall/internal/command"
 	"github.com/seawall-go/seawall/internal/job"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -96,7 +97,7 @@ func (d *desk) run(line string, status int, words ...string) string {
 func (d *desk) refused(line string, words ...string) string {
 	d.Helper()
 	before := d.state()
-	said := d.run(line, command.Refused, words...)
+	said := d.run(line, program.Refused, words...)
 	if d.state() != before {
 		d.Errorf("seawall %s: something was sent or written", line)
 	}

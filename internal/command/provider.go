@@ -10,6 +10,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/job"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/limiter"
 )
 
@@ -143,7 +144,7 @@ func (f *providerFlags) concurrency() (n int) {
 		return 0
 	}
 	for _, e := range f.endpoints {
-		n += cmp.Or(e.Limit, defaultConcurrency)
+		n += cmp.Or(e.Limit, program.DefaultConcurrency)
 	}
 	return n
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/seawall-go/seawall/internal/command"
+	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -23,7 +23,7 @@ func TestProtocols(t *testing.T) {
 				"content":[{"type":"text","text":"You said: 问1"}],"usage":{"input_tokens":3,"output_tokens":4}}`})
 		}
 		d.write("in.csv", tickets(1))
-		d.run(classify+" -protocol "+protocol, command.AllDone)
+		d.run(classify+" -protocol "+protocol, program.AllDone)
 		d.wantFile("out.csv", "id,body,answer,error\n1,问1,You said: 问1,\n")
 
 		r := d.provider.Requests()[0]
@@ -41,7 +41,7 @@ func TestHeadersTakeSecretsFromTheEnvironment(t *testing.T) {
 	t.Setenv("AZURE_KEY", "hunter2")
 	d.write("in.csv", tickets(1))
 	for i, flags := range []string{"-header api-key=AZURE_KEY", "-header api-key:~$AZURE_KEY", "-header Authorization:~Bearer~${AZURE_KEY}", "-key-env AZURE_KEY"} {
-		d.run(fmt.Sprint(classify, " -header X-Team:~a=b ", flags, " -out ", i, ".csv"), command.AllDone)
+		d.run(fmt.Sprint(classify, " -header X-Team:~a=b ", flags, " -out ", i, ".csv"), program.AllDone)
 		if h := d.provider.Requests()[i].Header; h.Get("X-Team") != "a=b" || strings.Contains(fmt.Sprint(h), "sk-house") {
 			t.Errorf("%s: sent %v", flags, h)
 		}
@@ -67,14 +67,14 @@ func TestEndpointsShareTheRowsAndOutliveAnEmptyAccount(t *testing.T) {
 		{"name": "azure", "base_url": %q, "headers": {"api-key": "$KEY_2"}, "models": {"m": "deployment"}, "rpm": 500, "account": "a"},
 		{"name": "empty", "base_url": %q, "rpm": 100}]`, d.provider.URL, azure.URL, empty.URL))
 
-	d.run(classify+" -endpoints e.json -concurrency 8", command.AllDone, "200 of 200 rows done")
+	d.run(classify+" -endpoints e.json -concurrency 8", program.AllDone, "200 of 200 rows done")
 	if a, b := d.requests(), azure.Stats().Requests; a+b != 200 || min(a, b) < 20 {
 		t.Errorf("the endpoints that work got %d and %d requests", a, b)
 	}
-	d.run("check -endpoints e.json -model m", command.SomeFailed, "azure http://", "lists deployment", "key     FAILS")
+	d.run("check -endpoints e.json -model m", program.SomeFailed, "azure http://", "lists deployment", "key     FAILS")
 
 	d.write("in.csv", tickets(6000))
-	d.run(classify+" -out more.csv -endpoints e.json -concurrency 1000 -dry-run", command.AllDone, "10m0s, which the quota sets")
+	d.run(classify+" -out more.csv -endpoints e.json -concurrency 1000 -dry-run", program.AllDone, "10m0s, which the quota sets")
 }
 
 func TestAFileOfEndpointsHoldsNoSecret(t *testing.T) {
@@ -99,24 +99,24 @@ func TestAFileOfEndpointsHoldsNoSecret(t *testing.T) {
 
 func TestCheckSaysHowFarItGets(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{APIKey: "sk-house", Models: []string{"m", "n"}})
-	d.run("check", command.AllDone, "TCP     works", "key     works", "give -model; the provider lists 2, such as m, n")
-	d.run("check -model m", command.AllDone, "model   works")
+	d.run("check", program.AllDone, "TCP     works", "key     works", "give -model; the provider lists 2, such as m, n")
+	d.run("check -model m", program.AllDone, "model   works")
 	for _, r := range d.provider.Requests() {
 		if r.Messages != nil {
 			t.Errorf("a listed model was asked: %s", r.Body)
 		}
 	}
-	d.run("check -model typo", command.SomeFailed, "key     works", "model   FAILS", "such as m, n")
+	d.run("check -model typo", program.SomeFailed, "key     works", "model   FAILS", "such as m, n")
 
 	t.Setenv("OPENAI_API_KEY", "sk-wrong")
-	if said := d.run("check -model m", command.SomeFailed, "TCP     works", "key     FAILS", "OPENAI_API_KEY"); strings.Contains(said, "sk-wrong") {
+	if said := d.run("check -model m", program.SomeFailed, "TCP     works", "key     FAILS", "OPENAI_API_KEY"); strings.Contains(said, "sk-wrong") {
 		t.Errorf("the key is in %q", said)
 	}
 
 	untrusted := httptest.NewUnstartedServer(d.provider)
 	untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
 	untrusted.StartTLS()
-	d.run("check -base-url "+untrusted.URL, command.SomeFailed, "TCP     works", "TLS     FAILS", "key     not reached")
+	d.run("check -base-url "+untrusted.URL, program.SomeFailed, "TCP     works", "TLS     FAILS", "key     not reached")
 	untrusted.Close()
-	d.run("check -base-url "+untrusted.URL, command.SomeFailed, "TCP     FAILS", "TLS     not reached")
+	d.run("check -base-url "+untrusted.URL, program.SomeFailed, "TCP     FAILS", "TLS     not reached")
 }

@@ -1,4 +1,4 @@
-package command
+package program
 
 import (
 	"cmp"
@@ -17,7 +17,7 @@ import (
 	"github.com/seawall-go/seawall/limiter/redislimit"
 )
 
-// RunFlags say how fast and how patiently a job runs. examples/batch has them too.
+// RunFlags say how fast and how patiently a job runs.
 type RunFlags struct {
 	Concurrency, RPM, TPM int
 	Timeout, MaxPause     time.Duration
@@ -48,7 +48,8 @@ func (f *RunFlags) setShard(value string) error {
 	return nil
 }
 
-const defaultConcurrency = 50
+// DefaultConcurrency is that of -concurrency.
+const DefaultConcurrency = 50
 
 // Resolve checks the flags and fills in their defaults.
 func (f *RunFlags) Resolve() error {
@@ -61,7 +62,7 @@ func (f *RunFlags) Resolve() error {
 	if f.Redis != "" && !strings.Contains(f.Redis, "://") {
 		f.Redis = "redis://" + f.Redis
 	}
-	f.Concurrency = cmp.Or(f.Concurrency, defaultConcurrency)
+	f.Concurrency = cmp.Or(f.Concurrency, DefaultConcurrency)
 	f.Timeout = cmp.Or(f.Timeout, 10*time.Minute)
 	f.MaxPause = cmp.Or(f.MaxPause, 12*time.Hour)
 	return nil
@@ -101,7 +102,7 @@ func dialRedis(ctx context.Context, address string) (*redis.Client, error) {
 	return rdb, nil
 }
 
-// ChatFlags are what a job adds to each row's request. examples/batch has them too.
+// ChatFlags are what a job adds to each row's request.
 type ChatFlags struct {
 	Model, System                  string
 	MaxTokens, MaxCompletionTokens int
@@ -121,13 +122,4 @@ func (f *ChatFlags) Check() error {
 		return errors.New("-max-tokens and -max-completion-tokens cannot be negative")
 	}
 	return nil
-}
-
-// CheckNoArguments returns an error if anything but flags was given.
-func CheckNoArguments(fs *flag.FlagSet) error {
-	if fs.NArg() == 0 {
-		return nil
-	}
-	// The word is not shown: it may be the secret of a header that lacks its quotes.
-	return errors.New("an argument is not a flag: give files with -in and -out, and quote text that has spaces")
 }

@@ -1,6 +1,7 @@
-package command
+package program
 
 import (
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,9 +15,9 @@ func OnInterrupt(stop, abandon func()) {
 	go func() {
 		<-signals
 		stop()
-		printf(os.Stderr, "\nLetting the calls in flight finish. Press Ctrl-C again to abandon them.\n")
+		fmt.Fprint(os.Stderr, "\nLetting the calls in flight finish. Press Ctrl-C again to exit at once.\n")
 		<-signals
-		printf(os.Stderr, "\nRun the same command again to resume.\n")
+		fmt.Fprint(os.Stderr, "\nRun the same command again to resume.\n")
 		abandon()
 		<-signals
 		os.Exit(Interrupted)
