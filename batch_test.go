@@ -285,6 +285,7 @@ func TestBatchObeysRetryAfter(t *testing.T) {
 
 func TestBatchStops(t *testing.T) {
 	broke := seawalltest.Reply{Status: 429, Body: `{"error":{"code":"insufficient_quota","message":"no credit"}}`}
+	retired := seawalltest.Reply{Status: 400, Body: `{"error":{"code":"model_decommissioned","message":"use another"}}`}
 	for name, tc := range map[string]struct {
 		reply       seawalltest.Reply
 		kind        error
@@ -294,6 +295,7 @@ func TestBatchStops(t *testing.T) {
 		"forbidden":       {seawalltest.Reply{Status: 403}, seawall.ErrAuth, 0, 0},
 		"empty account":   {broke, seawall.ErrQuotaExhausted, 0, 0},
 		"wrong model":     {seawalltest.Reply{Status: 404}, seawall.ErrBadRequest, 0, 0},
+		"retired model":   {retired, seawall.ErrBadRequest, 0, 0},
 		"a web page":      {seawalltest.Reply{Body: "<html></html>", Header: http.Header{"Content-Type": {"text/html"}}}, seawall.ErrProtocol, 0, 0},
 		"a day's wait":    {seawalltest.Reply{Status: 429, RetryAfter: 24 * time.Hour}, seawall.ErrRateLimited, 0, 0},
 		"a long outage":   {seawalltest.Reply{Status: 500}, seawall.ErrServer, 10 * time.Minute, 11 * time.Minute},

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/seawall-go/seawall/internal/batch"
+	"github.com/seawall-go/seawall/internal/dialect"
 )
 
 // batchErrors tells the batch scheduler what this package's errors mean.
@@ -69,18 +70,23 @@ func innermostErrors(err error) (found []*Error) {
 }
 
 func scopeOf(err error) batch.Scope {
-	status := statusOf(err)
 	switch {
 	case errors.Is(err, context.Canceled):
 		return batch.OneRequest
-	case errors.Is(err, ErrAuth) && status == http.StatusForbidden:
+	case errors.Is(err, ErrAuth) && statusOf(err) == http.StatusForbidden:
 		return batch.AllIfRepeated
 	case errors.Is(err, ErrAuth), errors.Is(err, ErrQuotaExhausted), errors.Is(err, ErrClosed):
 		return batch.AllRequests
-	case status == http.StatusNotFound, errors.Is(err, ErrConnection), errors.Is(err, ErrProtocol):
+	case lacksModel(err), errors.Is(err, ErrConnection), errors.Is(err, ErrProtocol):
 		return batch.AllUnlessAnswered
 	}
 	return batch.OneRequest
+}
+
+// lacksModel reports a 404, or a 400 that says the model is unknown or retired.
+func lacksModel(err error) bool {
+	api, ok := errors.AsType[*APIError](err)
+	return ok && dialect.ModelUnavailable(api.StatusCode, api.Code, api.Message)
 }
 
 func (batchErrors) Ended(ctx context.Context) error { return ended(ctx) }
