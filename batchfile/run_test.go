@@ -358,12 +358,16 @@ func TestAnotherProtocolsAnswerIsStoredAsAChatCompletion(t *testing.T) {
 	j.chatter = seawall.ChatFunc(func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) {
 		return &seawall.ChatResponse{
 			Choices: []seawall.Choice{{Message: seawall.Assistant("问1"), FinishReason: "end_turn"}},
+			Usage:   seawall.Usage{PromptTokens: 9, CacheWriteTokens: 7},
 			Raw:     []byte(`{"type":"message","content":[{"type":"text","text":"问1"}],"stop_reason":"end_turn"}`),
 		}, nil
 	})
 	j.run()
-	if j.wantAnswers(1); !strings.Contains(j.read(j.out), `"finish_reason":"stop"`) {
-		t.Errorf("got %s", j.read(j.out))
+	j.wantAnswers(1)
+	for _, want := range []string{`"finish_reason":"stop"`, `"cache_write_tokens":7`, `"created":`} {
+		if !strings.Contains(j.read(j.out), want) {
+			t.Errorf("no %s in %s", want, j.read(j.out))
+		}
 	}
 }
 

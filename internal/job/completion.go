@@ -1,6 +1,8 @@
 package job
 
 import (
+	"time"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -31,13 +33,20 @@ func completion(r *seawall.ChatResponse) jsontext.Value {
 		"completion_tokens": r.Usage.CompletionTokens,
 		"total_tokens":      r.Usage.TotalTokens,
 	}
-	if r.Usage.CachedTokens > 0 {
-		usage["prompt_tokens_details"] = map[string]int{"cached_tokens": r.Usage.CachedTokens}
+	if r.Usage.CachedTokens > 0 || r.Usage.CacheWriteTokens > 0 {
+		usage["prompt_tokens_details"] = map[string]int{"cached_tokens": r.Usage.CachedTokens, "cache_write_tokens": r.Usage.CacheWriteTokens}
 	}
 	if r.Usage.ReasoningTokens > 0 {
 		usage["completion_tokens_details"] = map[string]int{"reasoning_tokens": r.Usage.ReasoningTokens}
 	}
-	return encode(map[string]any{"id": r.ID, "object": "chat.completion", "model": r.Model, "choices": choices, "usage": usage})
+	return encode(map[string]any{
+		"id":      r.ID,
+		"object":  "chat.completion",
+		"created": time.Now().Unix(), // typed readers require it
+		"model":   r.Model,
+		"choices": choices,
+		"usage":   usage,
+	})
 }
 
 // chatFinishReason returns OpenAI's word for how a choice ended.
