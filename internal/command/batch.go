@@ -131,7 +131,7 @@ func (b *batchCommand) send(
 		return 0, err
 	}
 
-	runErr := j.Run(ctx, task)
+	runErr := b.cost.explain(j.Run(ctx, task))
 	summary := j.Summary()
 	var exportErr error
 	if export != nil {

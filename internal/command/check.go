@@ -104,7 +104,7 @@ func brokenStage(err error) (position int, reason string) {
 	if err == nil {
 		return len(stages), ""
 	}
-	text := strings.TrimPrefix(err.Error(), "seawall: ")
+	text := explain(err.Error())
 	for i, stage := range stages {
 		if reason, ok := strings.CutPrefix(text, stage+" failed: "); ok {
 			return i, reason
@@ -142,7 +142,7 @@ func (k *checkCommand) checkModel(ctx context.Context, client *seawall.Client, e
 		return fmt.Sprintf("works: the provider lists %s", model), true
 	}
 	if err := tryModel(ctx, client, model); err != nil {
-		return "FAILS: " + job.Printable(strings.TrimPrefix(err.Error(), "seawall: ")) + listed, false
+		return "FAILS: " + job.Printable(explain(err.Error())) + listed, false
 	}
 	return fmt.Sprintf("works: %s answered a request of a few tokens", model), true
 }

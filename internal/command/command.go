@@ -106,7 +106,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 	failed, err := sub.run(ctx, console{stdout, stderr})
 	if err != nil {
-		printf(stderr, "%v\n", err)
+		printf(stderr, "%s\n", explain(err.Error()))
 	}
 	return program.ExitStatus(failed, err)
 }

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"math"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/job"
@@ -25,6 +27,9 @@ type costFlags struct {
 	mu        sync.Mutex
 	spent     float64
 	estimated bool // for some call, since the provider reported no usage
+
+	month        time.Month // of the latest call
+	spentEarlier float64    // before that month
 }
 
 func (f *costFlags) register(fs *flag.FlagSet) {
@@ -84,10 +89,31 @@ func (f *costFlags) options(models []string) []seawall.Option {
 	}
 	options := []seawall.Option{seawall.WithPrices(prices), seawall.WithObserver(seawall.Observer{CallDone: f.add})}
 	if f.capped {
-		limit := func(context.Context, string) (float64, error) { return f.maxCost, nil }
-		options = append(options, seawall.WithSpend(seawall.Spend{Limit: limit}))
+		options = append(options, seawall.WithSpend(seawall.Spend{Limit: f.limit}))
 	}
 	return options
+}
+
+// limit returns the cap for this month. The client counts from zero in each month,
+// but -max-cost is for the whole run.
+func (f *costFlags) limit(context.Context, string) (float64, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if month := time.Now().UTC().Month(); month != f.month {
+		f.month = month
+		f.spentEarlier = f.spent
+	}
+	return max(f.maxCost-f.spentEarlier, 0), nil
+}
+
+var errMaxCost = errors.New("the run has reached -max-cost")
+
+// explain replaces the client's error for the cap, which speaks of tenants and months.
+func (f *costFlags) explain(runErr error) error {
+	if errors.Is(runErr, seawall.ErrSpendLimit) {
+		return fmt.Errorf("%w %v", errMaxCost, f.maxCost)
+	}
+	return runErr
 }
 
 func (f *costFlags) add(_ context.Context, e seawall.CallEvent) {

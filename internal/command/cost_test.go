@@ -1,6 +1,7 @@
 package command_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/seawall-go/seawall/internal/program"
@@ -14,7 +15,10 @@ func TestMaxCostStopsARunThatThenResumes(t *testing.T) {
 		return seawalltest.Reply{Body: `{"choices":[{"message":{"content":"Yes."},"finish_reason":"stop"}],"usage":{"prompt_tokens":4,"completion_tokens":8}}`}
 	}})
 	d.write("in.csv", tickets(300))
-	d.run(classify+flags+" -max-cost 0.5", program.Stopped, "0 failed", "Stopped at -max-cost")
+	said := d.run(classify+flags+" -max-cost 0.5", program.Stopped, "0 failed", "Stopped at -max-cost")
+	if strings.Contains(said, "tenant") {
+		t.Errorf("it speaks of the client's cap: %s", said)
+	}
 	paid := d.requests()
 	if paid < 45 || paid > 51 || d.column("out.csv", "answer")[0] != "Yes." {
 		t.Errorf("%d rows were paid for under a cap of 50", paid)
@@ -27,7 +31,7 @@ func TestMaxCostStopsARunThatThenResumes(t *testing.T) {
 }
 
 func TestMaxCostStopsEmbeddings(t *testing.T) {
-	d := newDesk(t, seawalltest.Options{})
+	d := newDesk(t, seawalltest.Options{CountTokens: func(texts string) int { return 2 * strings.Count(texts, "问") }})
 	d.write("in.csv", tickets(2000))
 	d.run(embed+" -price 1000 -max-cost 1", program.Stopped, "0 failed", "Stopped at -max-cost")
 	if n := len(d.vectors("out.jsonl")); n == 0 || n > 600 {

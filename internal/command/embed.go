@@ -119,7 +119,7 @@ func (e *embedCommand) send(ctx context.Context, c console, j *job.Job[string]) 
 	if err := j.Resume(ctx, e.out); err != nil {
 		return 0, err
 	}
-	err = j.Close(j.Run(ctx, task))
+	err = j.Close(e.cost.explain(j.Run(ctx, task)))
 	e.report(c.out, j.Summary(), err)
 	return j.Summary().Failed, err
 }

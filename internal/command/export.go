@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -153,7 +152,7 @@ func (e *export) cells(row table.Row, rec *checkpoint.Record) []table.Cell {
 	case rec == nil:
 		cells[last] = table.Cell{Text: "not answered yet"}
 	case rec.Error != nil:
-		cells[last] = table.Cell{Text: rec.Error.Code + ": " + strings.TrimPrefix(rec.Error.Message, "seawall: ")}
+		cells[last] = table.Cell{Text: rec.Error.Code + ": " + explain(rec.Error.Message)}
 	default:
 		e.fillAnswer(cells[len(row.Cells):last], job.AnswerText(rec.Body))
 	}

@@ -135,7 +135,7 @@ func (f *jobFlags) report(w io.Writer, s job.Summary, err error) {
 		printf(w, "%s\n", f.provider.keyAdvice())
 	}
 	switch {
-	case errors.Is(err, seawall.ErrSpendLimit):
+	case errors.Is(err, errMaxCost):
 		printf(w, "Stopped at -max-cost. Run the same command again to spend as much again, or raise it.\n")
 	case err != nil:
 		printf(w, "Stopped. Run the same command again to resume.\n")

@@ -80,7 +80,7 @@ func (f *providerFlags) resolve(used bool) error {
 		vendor = "ANTHROPIC"
 		example = "https://api.anthropic.com/v1"
 	}
-	endpoint := seawall.Endpoint{BaseURL: cmp.Or(f.baseURL, os.Getenv(vendor+"_BASE_URL")), Protocol: protocol}
+	endpoint := seawall.Endpoint{BaseURL: cmp.Or(f.baseURL, baseURLFrom(vendor)), Protocol: protocol}
 	if endpoint.BaseURL == "" {
 		return fmt.Errorf("give -base-url or set %s_BASE_URL, such as to %s; or give -demo for simulated answers", vendor, example)
 	}
@@ -100,6 +100,16 @@ func (f *providerFlags) resolve(used bool) error {
 	}
 	f.endpoints = []seawall.Endpoint{endpoint}
 	return nil
+}
+
+// baseURLFrom reads a vendor's variable. Anthropic's SDKs add /v1 to theirs, so it is
+// usually set without.
+func baseURLFrom(vendor string) string {
+	base := os.Getenv(vendor + "_BASE_URL")
+	if vendor != "ANTHROPIC" || base == "" {
+		return base
+	}
+	return strings.TrimSuffix(strings.TrimRight(base, "/"), "/v1") + "/v1"
 }
 
 func keyFrom(variable string) (string, error) {

@@ -6,17 +6,19 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/seawall-go/seawall/internal/program"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
 func TestProtocols(t *testing.T) {
-	for protocol, path := range map[string]string{"responses": "/responses", "anthropic": "/messages"} {
+	for protocol, path := range map[string]string{"responses": "/v1/responses", "anthropic": "/v1/messages"} {
 		d := newDesk(t, seawalltest.Options{})
-		t.Setenv("ANTHROPIC_BASE_URL", d.provider.URL)
+		t.Setenv("ANTHROPIC_BASE_URL", strings.TrimSuffix(d.provider.URL, "v1"))
 		t.Setenv("ANTHROPIC_API_KEY", "sk-ant")
 		if protocol == "anthropic" {
 			d.provider.Script(seawalltest.Reply{Body: `{"type":"message","role":"assistant","stop_reason":"end_turn",
@@ -95,6 +97,27 @@ func TestAFileOfEndpointsHoldsNoSecret(t *testing.T) {
 		}
 	}
 	d.refused(classify+" -endpoints e.json -base-url "+d.provider.URL, "put those in the file")
+}
+
+func TestAdviceNamesFlagsAndNotGoOptions(t *testing.T) {
+	d := newDesk(t, seawalltest.Options{APIKey: "needed"})
+	untrusted := httptest.NewUnstartedServer(d.provider)
+	untrusted.Config.ErrorLog = log.New(io.Discard, "", 0)
+	untrusted.StartTLS()
+	defer untrusted.Close()
+	throttled := serve(t, seawalltest.Options{Answer: func(seawalltest.Request) seawalltest.Reply {
+		return seawalltest.Reply{Status: http.StatusTooManyRequests, RetryAfter: 24 * time.Hour}
+	}})
+	d.write("in.csv", tickets(1))
+	t.Setenv("OPENAI_API_KEY", "")
+
+	said := d.run(classify, program.Stopped, "no API key was sent", "variable OPENAI_API_KEY") +
+		d.run("check", program.SomeFailed, "no API key was sent") +
+		d.run("check -base-url "+untrusted.URL, program.SomeFailed, "this system trusts") +
+		d.run(classify+" -base-url "+throttled.URL, program.Stopped, "-max-pause")
+	if name := regexp.MustCompile(`With[A-Z]\w+|MaxPause`).FindString(said); name != "" {
+		t.Errorf("%s is in:\n%s", name, said)
+	}
 }
 
 func TestCheckSaysHowFarItGets(t *testing.T) {
