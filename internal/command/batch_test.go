@@ -74,6 +74,29 @@ func TestEveryFormOfInputGivesTheSameTable(t *testing.T) {
 	d.refused("batch -model m -out x.csv -in in.txt", `the columns are "编号", "Ticket text"`, "-template", "-lines")
 }
 
+// The fixtures are one sheet as LibreOffice Calc 7.4 saves it: a workbook, CSV with
+// semicolons, and tab-separated UTF-16. It has a merged title, number formats and formulas.
+func TestFilesThatASpreadsheetSaved(t *testing.T) {
+	want := []string{
+		"00007|First line\nsecond; \"quoted\", line|05.03.2024|1,234.50",
+		"00008|应用一打开就闪退。😀|2024年3月5日|￥1,234.50",
+		"00010|5\" disk & a_x000D_b|Dec 31, 2024|0.3",
+		"00011|ab|26:30|TRUE",
+		"00012|-5 degrees|13800138000|-1,234,567.89",
+		"00013|small|0.00001234|2.68",
+		"00014|error|#DIV/0!|123456789012345",
+		"009|=SUM(A1) is wrong|2024-03-05 13:04:59|12.3%",
+	}
+	for _, in := range []string{"tickets.xlsx", "tickets.csv", "tickets.txt"} {
+		d := newDesk(t, seawalltest.Options{})
+		d.must(os.CopyFS(".", os.DirFS(filepath.Join(testdata, "saved"))))
+		d.run("batch -out out.xlsx -model m -template {{.id}}|{{.Ticket~text}}|{{.日期}}|{{.amount}} -in "+in, program.AllDone)
+		if got := d.prompts(0); !slices.Equal(got, want) {
+			t.Errorf("%s: sent %q", in, got)
+		}
+	}
+}
+
 func TestRowsThatAreRequestsNeedNoTemplate(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{})
 	for in, content := range map[string]string{
@@ -315,6 +338,7 @@ func TestRefusalsNameTheRemedy(t *testing.T) {
 	d := newDesk(t, seawalltest.Options{})
 	d.write("in.csv", tickets(2))
 	d.write("twice.csv", "id,body\n1,a\n1,b\n,c\n")
+	d.write("fenced.csv", "```csv\n"+tickets(2)+"```\n")
 	d.write("mine.csv", "my notes")
 	d.write("bad.json", `{"type": 7}`)
 	d.write("fake.xlsx", tickets(2))
@@ -326,6 +350,7 @@ func TestRefusalsNameTheRemedy(t *testing.T) {
 		"-in twice.csv":          `duplicate id "1", first used on line 2`,
 		"-in twice.csv -id id":   "line 4: the id is empty",
 		"-in fake.xlsx":          "cannot be read as a workbook",
+		"-in fenced.csv":         "code fence",
 		"-in old.xls":            "save it as .xlsx",
 		"-sheet A":               "-sheet is for",
 		"-encoding klingon":      "such as gbk",

@@ -194,6 +194,8 @@ func (t *Table) load(ctx context.Context, grid Grid, header Record, delimited bo
 			return err
 		case record.width() == 0 || record.Line == header.Line:
 			continue
+		case record.Line < header.Line && delimited && strings.HasPrefix(record.Cells[0], "```"):
+			return t.Fault(record.Line, errors.New("the table is inside a code fence; delete this line and the one that closes it"))
 		case record.Line < header.Line:
 			titles++
 			continue
