@@ -173,7 +173,7 @@ func (f *inputFlags) findTable(ctx context.Context, in *input) (_ *table.Table, 
 	}
 
 	if isWorkbook(f.in) {
-		in.book, err = xlsx.Open(f.in, in.file.Bytes())
+		in.book, err = xlsx.Open(ctx, f.in, in.file.Bytes())
 		if err != nil {
 			return nil, err
 		}

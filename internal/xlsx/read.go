@@ -3,10 +3,17 @@
 package xlsx
 
 import (
+	"archive/zip"
+	"bytes"
+	"context"
+	"encoding/xml"
+	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"github.com/xuri/excelize/v2"
+	"golang.org/x/net/html/charset"
 
 	"github.com/seawall-go/seawall/internal/table"
 )
@@ -21,8 +28,12 @@ type Book struct {
 }
 
 // Open reads a workbook. The path is for errors. The caller must close the Book.
-func Open(path string, r io.Reader) (*Book, error) {
-	file, err := excelize.OpenReader(r, excelize.Options{
+func Open(ctx context.Context, path string, r io.Reader) (*Book, error) {
+	content, err := io.ReadAll(r)
+	if err != nil {
+		return nil, err
+	}
+	file, err := excelize.OpenReader(bytes.NewReader(content), excelize.Options{
 		UnzipSizeLimit: maxUnzipped,
 		// The file does not say how Excel shows its default date, which depends on the
 		// reader's country. This form cannot be misread.
@@ -34,7 +45,52 @@ func Open(path string, r io.Reader) (*Book, error) {
 		return nil, fmt.Errorf("%s cannot be read as a workbook (%w); it may be damaged, have a password, or be of "+
 			"another format; save it from Excel as .xlsx with no password, or as CSV", path, err)
 	}
-	return &Book{path, file}, nil
+	book := &Book{path, file}
+	if err := checkCells(ctx, content); err != nil {
+		book.Close()
+		return nil, fmt.Errorf("%s is damaged (%w); let Excel repair it, or export it again", path, err)
+	}
+	return book, nil
+}
+
+// checkCells reads the parts that hold cells to their ends. Excelize takes a fault in
+// their XML or their compression for the end of the sheet, which would lose rows.
+func checkCells(ctx context.Context, content []byte) error {
+	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
+	if err != nil {
+		return err
+	}
+	for _, part := range archive.File {
+		if !holdsCells.MatchString(part.Name) {
+			continue
+		}
+		if err := checkXML(ctx, part); err != nil {
+			return fmt.Errorf("%.100q: %w", part.Name, err)
+		}
+	}
+	return nil
+}
+
+var holdsCells = regexp.MustCompile(`(?i)(worksheets[/\\][^/\\]*|sharedStrings)\.xml$`)
+
+func checkXML(ctx context.Context, part *zip.File) error {
+	r, err := part.Open()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	decoder := xml.NewDecoder(r)
+	decoder.CharsetReader = charset.NewReaderLabel
+	for ctx.Err() == nil {
+		_, err := decoder.Token()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
 }
 
 // Close removes the temporary files of a large workbook.

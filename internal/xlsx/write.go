@@ -6,6 +6,7 @@ import (
 	"io"
 	"regexp"
 	"strconv"
+	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -98,7 +99,17 @@ func value(cell table.Cell) any {
 		}
 	}
 	text, _ := Fit(cell.Text)
-	return text
+	return strings.Map(pictureOfControl, text)
+}
+
+// pictureOfControl replaces a control character that XML cannot hold by Unicode's
+// picture of it, such as ␛. Excelize would make U+FFFD of them all.
+func pictureOfControl(r rune) rune {
+	const controlPictures = 0x2400
+	if r < ' ' && r != '\t' && r != '\n' && r != '\r' {
+		return controlPictures + r
+	}
+	return r
 }
 
 func (x *writer) Close() error {

@@ -1,8 +1,10 @@
 package xlsx_test
 
 import (
+	"archive/zip"
 	"bytes"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"testing"
@@ -26,7 +28,7 @@ func read(t *testing.T, f *excelize.File, sheet string) (rows [][]string, _ erro
 	t.Helper()
 	content, err := f.WriteToBuffer()
 	must(t, err)
-	book, err := xlsx.Open("in.xlsx", content)
+	book, err := xlsx.Open(t.Context(), "in.xlsx", content)
 	must(t, err)
 	defer book.Close()
 	sheets, err := book.Sheets(sheet)
@@ -136,6 +138,52 @@ func TestWrittenTextStaysText(t *testing.T) {
 		number := text == "42" || text == "-0.5"
 		if value != text || formula != "" || (kind == excelize.CellTypeInlineString) == number {
 			t.Errorf("%q became %q, of type %v, with the formula %q", text, value, kind, formula)
+		}
+	}
+}
+
+func TestControlCharactersAreShown(t *testing.T) {
+	var out bytes.Buffer
+	w, err := xlsx.NewWriter(&out, []string{"a\x1b[0m\v\tb"})
+	must(t, err)
+	must(t, w.Close())
+	f, err := excelize.OpenReader(&out)
+	must(t, err)
+	defer f.Close()
+	if got, _ := f.GetCellValue("Sheet1", "A1"); got != "a␛[0m␋\tb" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestADamagedSheetIsRefusedAndNotCutShort(t *testing.T) {
+	var whole bytes.Buffer
+	w, err := xlsx.NewWriter(&whole, []string{"body"})
+	must(t, err)
+	for _, text := range []string{"first", "second", "third"} {
+		must(t, w.Write(table.TextCells([]string{text})))
+	}
+	must(t, w.Close())
+	parts, err := zip.NewReader(bytes.NewReader(whole.Bytes()), int64(whole.Len()))
+	must(t, err)
+
+	for name, damage := range map[string]func(string) string{
+		"a bare ampersand":    func(s string) string { return strings.Replace(s, "second", "R&D", 1) },
+		"a control character": func(s string) string { return strings.Replace(s, "second", "\v", 1) },
+		"half a sheet":        func(s string) string { return strings.Split(s, "second")[0] },
+	} {
+		var damaged bytes.Buffer
+		archive := zip.NewWriter(&damaged)
+		for _, part := range parts.File {
+			content, err := fs.ReadFile(parts, part.Name)
+			must(t, err)
+			to, err := archive.Create(part.Name)
+			must(t, err)
+			_, err = to.Write([]byte(damage(string(content))))
+			must(t, err)
+		}
+		must(t, archive.Close())
+		if _, err := xlsx.Open(t.Context(), "in.xlsx", &damaged); !strings.Contains(fmt.Sprint(err), "is damaged") {
+			t.Errorf("%s: got %v", name, err)
 		}
 	}
 }
