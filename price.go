@@ -117,6 +117,9 @@ func (a *attempt) cost() (cost float64, estimated bool) {
 		k.route.noteAnswerTokens(a.usage.CompletionTokens)
 		return a.target.price.of(a.usage), false
 	}
+	if !k.info.Stream && a.usage.TotalTokens > 0 {
+		return a.target.price.of(a.usage), false // it failed, but its whole reply came
+	}
 	if a.turnedAway() {
 		return 0, false
 	}

@@ -236,6 +236,22 @@ func TestAnAnswerThatCannotBeUsedIsNotFree(t *testing.T) {
 	got.wantCost(t, 0, 0, false)
 }
 
+func TestAFailedAnswerCostsWhatItReported(t *testing.T) {
+	for want, reply := range map[float64]string{
+		7:  `{"choices":[{"message":{"content":""},"finish_reason":"stop"}],"usage":{"prompt_tokens":7,"completion_tokens":0}}`,
+		37: `{"choices":[{"message":{"content":"hi"},"finish_reason":"error"}],"usage":{"prompt_tokens":7,"completion_tokens":3}}`,
+	} {
+		var got receipts
+		c, srv := connect(t, seawalltest.Options{}, got.option(), priced, noRetry)
+		srv.Script(seawalltest.Reply{Tokens: 100}, seawalltest.Reply{Body: reply})
+		_, _ = c.Chat(t.Context(), ask("hi")) // it shows how long answers are
+		if _, err := c.Chat(t.Context(), ask("hi")); err == nil {
+			t.Errorf("%s was accepted", reply)
+		}
+		got.wantCost(t, want, want, false)
+	}
+}
+
 func TestARelayedStreamOfUnknownFormCostsItsMaxTokens(t *testing.T) {
 	var got receipts
 	c, _ := connect(t, seawalltest.Options{}, got.option(), alwaysReplying("application/vnd.amazon.eventstream", "\x00\x01frames"),
