@@ -74,7 +74,7 @@ func (fs *flights) join(ctx context.Context, c *caller, key flightKey, header ht
 		fs.byKey[key] = f
 		fs.start(ctx, f, work)
 	}
-	f.callers[c] = ctx
+	f.callers[c] = ctx //nolint:fatcontext // one context for each caller, not nested
 	committed := f.committed
 	fs.mu.Unlock()
 

@@ -156,7 +156,7 @@ func TestAStepsPanicReachesTheCaller(t *testing.T) {
 		a := hung(t, "a")
 		var counts map[string]int
 		buggy := seawall.ChatFunc(func(context.Context, seawall.ChatRequest) (*seawall.ChatResponse, error) {
-			counts["calls"]++ //nolint:staticcheck // the bug under test
+			counts["calls"]++ // the bug under test
 			return nil, seawall.ErrServer
 		})
 		defer func() {

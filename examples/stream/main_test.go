@@ -39,7 +39,7 @@ type service struct {
 // command returns the program with only the given settings.
 func command(t *testing.T, env ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), os.Args[0]) //nolint:gosec // this test's own binary
-	cmd.Env = append(env, "STREAM_TEST_SERVE=1")
+	cmd.Env = append([]string{"STREAM_TEST_SERVE=1"}, env...)
 	return cmd
 }
 

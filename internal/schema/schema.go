@@ -49,7 +49,7 @@ func Parse(text []byte) (*Schema, error) {
 		return nil, fmt.Errorf("the schema is not valid: %w", err)
 	}
 	if len(parsed.Extra) > 0 && !slices.ContainsFunc(shapeKeywords, root.has) {
-		return nil, errors.New(`this is not a JSON Schema, and any answer would fit it; begin with {"type":"object","properties":`)
+		return nil, errors.New(`this is not a JSON Schema, and any answer would fit it; describe the answer with "type" and "properties"`)
 	}
 	parsed.Schema = nearestDraft(parsed.Schema)
 	resolved, err := parsed.Resolve(nil)
