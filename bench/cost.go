@@ -20,12 +20,14 @@ const (
 	replyBytes   = 1024
 	streamChunks = 1000
 	chunkBytes   = 5
+	cpuMetric    = "cpu-µs/op"
 )
 
 var costScenarios = append([]scenario{
 	costScenario("call", "Call", callLoad, 1.2, 65),
 	costScenario("call-limited", "Call, with a quota and an adaptive limit too", limitedLoad, 0, 0, bareName, seawallName),
 	costScenario("call-everything", "Call, with hedging and a chain as well", everythingLoad, 1.2, 60, bareName, seawallName),
+	costScenario("call-deadline", "The same, with a deadline", deadlineLoad, 0, 0, bareName, seawallName),
 	costScenario("call-agent", "Agent-sized call", agentLoad, 1, 100, bareName, "go-openai", "openai-go", seawallName),
 	costScenario("parallel", "Call, 16 goroutines a core", parallelLoad, 0, 0),
 	costScenario("chunk", "Chunk", chunkLoad, 0.6, 3),
@@ -45,6 +47,7 @@ var (
 	callLoad       = workload{reply: cannedAnswer(), do: oneCall, units: 1}
 	limitedLoad    = workload{reply: cannedAnswer(), do: oneCall, units: 1, limited: true}
 	everythingLoad = workload{reply: cannedAnswer(), do: oneCall, units: 1, limited: true, backedUp: true}
+	deadlineLoad   = workload{reply: cannedAnswer(), do: oneCallInTime, units: 1, limited: true, backedUp: true}
 	agentLoad      = workload{reply: cannedAnswer(), do: oneTurn, units: 1}
 	parallelLoad   = workload{reply: cannedAnswer(), do: oneCall, units: 1, parallel: true}
 	chunkLoad      = workload{reply: cannedStream(), do: oneStream, units: streamChunks}
@@ -62,7 +65,10 @@ func costScenario(name, title string, w workload, maxRatio, maxAllocs float64, o
 			var err error
 			r := testing.Benchmark(func(b *testing.B) { err = errors.Join(err, w.time(b, t.contender)) })
 			units := float64(r.N) * w.units
-			micros := r.T.Seconds() * 1e6 / units
+			micros := r.Extra[cpuMetric] / w.units
+			if w.parallel {
+				micros = r.T.Seconds() * 1e6 / units // a wait for a lock takes no CPU
+			}
 			return result{values: []float64{micros, micros, float64(r.MemAllocs) / units}}, err
 		},
 	}
@@ -91,9 +97,11 @@ func (w workload) time(b *testing.B, with contender) error {
 	b.ReportAllocs()
 	b.ResetTimer()
 	if !w.parallel {
+		before := cpuTime()
 		for i := 0; i < b.N && err == nil; i++ {
 			err = w.do(c)
 		}
+		b.ReportMetric((cpuTime()-before).Seconds()*1e6/float64(b.N), cpuMetric)
 		return err
 	}
 	var once sync.Once
@@ -110,6 +118,13 @@ func (w workload) time(b *testing.B, with contender) error {
 
 func oneCall(c client) error {
 	_, text, err := c.chat(context.Background(), prose[:promptBytes], 0)
+	return checkAnswer(text, err)
+}
+
+func oneCallInTime(c client) error {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	_, text, err := c.chat(ctx, prose[:promptBytes], 0)
 	return checkAnswer(text, err)
 }
 
