@@ -11,6 +11,7 @@ import (
 //	go test -run Defaults/blip -v -clients all
 func TestDefaults(t *testing.T) {
 	rows := slices.Concat(errorRows, slowRows, throttleRows, shortRows)
+	rows = underRace(rows, "blip", "hang-20s", "failover-hang", "chain-healthy", "quota-bare", "quota-anthropic")
 	testRows(t, rows, []contender{plainContender, {failsafeName, newFailsafe}, {seawallName, newSeawall}})
 }
 

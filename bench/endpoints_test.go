@@ -17,7 +17,14 @@ import (
 //
 //	go test -run Endpoints/revoked -v -clients all
 func TestEndpoints(t *testing.T) {
-	testRows(t, slices.Concat(usualFleet.rows(), tenantRows), balancers)
+	rows := slices.Concat(usualFleet.rows(), tenantRows, []scenario{
+		fleet{size: 2, ill: 1, rate: 3}.variant("hangs", "two", "One of two hangs; 3 calls/s"),
+		fleet{size: 3, ill: 1, rate: 2, streams: 1}.variant("hangs", "streams", "One of three hangs; 2 streams/s"),
+		fleet{size: 8, ill: 3, rate: 2}.variant("slow", "eight", "Three of eight are ten times slower; 2 calls/s"),
+		fleet{size: 3, ill: 1, rate: 2, weights: []int{600, 100, 100}}.variant("slow", "weights", "The slow one has three quarters of the weight"),
+		fleet{size: 2, ill: 1, rate: 2, spares: 1}.variant("revoked", "tiers", "The lower of two tiers has a revoked key"),
+	})
+	testRows(t, underRace(rows, "unequal-quotas", "hangs-streams", "revoked-tiers", "tenants-quota"), balancers)
 }
 
 // A fleet is the endpoints of a row, and the calls that they get.
@@ -55,6 +62,15 @@ func (f fleet) rows() []scenario {
 			success(99.5), figure{name: "most in flight at an endpoint", format: "%.0f", max: float64(f.limit())},
 			figure{name: "p95 over that with no limit", format: "%.2f", max: 1.25}),
 	}
+}
+
+// variant returns one of f's rows, under a longer name and another title.
+func (f fleet) variant(name, suffix, title string) scenario {
+	rows := f.rows()
+	s := rows[slices.IndexFunc(rows, func(s scenario) bool { return s.name == name })]
+	s.name += "-" + suffix
+	s.title = title
+	return s
 }
 
 func (f fleet) traffic(t trial, length time.Duration) load {

@@ -15,7 +15,7 @@ import (
 // machine's speed plays no part. Add -v for the tables, and -clients for peers.
 func TestTargets(t *testing.T) {
 	rows := slices.DeleteFunc(slices.Clone(scenarios), func(s scenario) bool { return !s.virtual || s.variants != nil })
-	testRows(t, rows, contenders)
+	testRows(t, underRace(rows, "burst", "outage", "hang", "quota-told"), contenders)
 }
 
 // testRows runs each row as a subtest, prints its table and checks its targets.
@@ -36,7 +36,7 @@ func testRows(t *testing.T, rows []scenario, field []contender) {
 			s.variants = slices.DeleteFunc(slices.Clone(clients), func(c contender) bool {
 				return s.only != nil && !slices.Contains(s.only, c.name)
 			})
-			got := inVirtualTime(t, s, seedsFor(s))
+			got := measure(t, s)
 			t.Log("\n" + markdown([]table{got}))
 			r, ran := got.medians[seawallName]
 			if !ran || raceDetector {
@@ -51,25 +51,59 @@ func testRows(t *testing.T, rows []scenario, field []contender) {
 	}
 }
 
+// underRace returns the rows with those names if the race detector is on, and otherwise
+// all. Rows cost ten times as much there, and most differ only in their numbers.
+func underRace(rows []scenario, names ...string) []scenario {
+	if !raceDetector {
+		return rows
+	}
+	return slices.DeleteFunc(slices.Clone(rows), func(s scenario) bool { return !slices.Contains(names, s.name) })
+}
+
 // collectLess trades memory for CPU until the test and its subtests have ended.
 func collectLess(t *testing.T) {
 	before := debug.SetGCPercent(800)
 	t.Cleanup(func() { debug.SetGCPercent(before) })
 }
 
-// seedsFor returns how many seeds to run. A target is for the median of several,
-// which is too slow under the race detector. There one seed looks for races and
-// for leaked goroutines, and the targets are left to the ordinary run.
-func seedsFor(s scenario) int {
+// measure returns a row's medians, over as many seeds as -seeds says. Without that flag it
+// stops early if most of the row's seeds have met every target, since their median then does.
+// Under the race detector one seed looks for races and leaks, and no target is checked.
+func measure(t *testing.T, s scenario) table {
 	given := false
 	flag.Visit(func(f *flag.Flag) { given = given || f.Name == "seeds" })
 	switch {
 	case given:
-		return *seedsFlag
+		return inVirtualTime(t, s, *seedsFlag)
 	case raceDetector:
-		return 1
+		return inVirtualTime(t, s, 1)
 	}
-	return cmp.Or(s.seeds, 5)
+
+	seeds := cmp.Or(s.seeds, 5)
+	type key struct {
+		client string
+		seed   uint64
+	}
+	results := map[key]result{}
+	missed := false
+	run := s.run
+	s.run = func(tr trial) (result, error) { // inVirtualTime runs one at a time
+		if r, ok := results[key{tr.name, tr.seed}]; ok {
+			return r, nil
+		}
+		r, err := run(tr)
+		results[key{tr.name, tr.seed}] = r
+		if err == nil && tr.name == seawallName {
+			for n, f := range s.figures {
+				missed = missed || !f.met(r.values[n])
+			}
+		}
+		return r, err
+	}
+	if most := inVirtualTime(t, s, seeds/2+1); !missed {
+		return most
+	}
+	return inVirtualTime(t, s, seeds)
 }
 
 // inVirtualTime runs each of s.variants under each seed in a bubble of its own,
