@@ -72,6 +72,19 @@ func TestLiveToolLoopChangesProtocol(t *testing.T) {
 	})
 }
 
+func TestLiveConversationGoesOnAfterBrokenArguments(t *testing.T) {
+	req := seawall.ChatRequest{MaxTokens: 2, Messages: []seawall.Message{
+		seawall.User("Weather?"),
+		{Role: "assistant", ToolCalls: []seawall.ToolCall{{ID: "c", Name: "weather", Arguments: `{"city`}}},
+		seawall.ToolResult("c", "the arguments are not JSON"),
+	}}
+	for _, p := range allProtocols {
+		if resp := liveAnswer(t, p, false, req); resp.Usage.CompletionTokens == 0 {
+			t.Errorf("%v: %+v", p, resp)
+		}
+	}
+}
+
 func TestLiveProtocolErrors(t *testing.T) {
 	liveProtocols(t, func(t *testing.T, p seawall.Protocol, stream bool) {
 		c := llama(t, seawall.WithProtocol(p))

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -108,8 +109,8 @@ func (e *Encoder) Members(object []byte) {
 	}
 }
 
-// Object adds text if it is a JSON object, and reports whether it is.
-func (e *Encoder) Object(name, text string) bool {
+// object adds text if it is a JSON object, and reports whether it is.
+func (e *Encoder) object(name, text string) bool {
 	before := len(e.Buf)
 	e.Raw(name, text)
 	value := jsontext.Value(e.Buf[len(e.Buf)-len(text):])
@@ -118,6 +119,31 @@ func (e *Encoder) Object(name, text string) bool {
 		return false
 	}
 	return true
+}
+
+// ArgumentObject adds a call's arguments as an object, whatever the model wrote. Other
+// text goes into the object's "input".
+func (e *Encoder) ArgumentObject(name, arguments string) {
+	if !e.object(name, cmp.Or(arguments, "{}")) {
+		e.InputObject(name, arguments)
+	}
+}
+
+// InputObject adds an object that has text as its "input".
+func (e *Encoder) InputObject(name, text string) {
+	e.Raw(name, "{")
+	e.Text("input", text)
+	e.Close("}")
+}
+
+// ArgumentText adds a call's arguments as a string.
+func (e *Encoder) ArgumentText(name, arguments string, to Target) {
+	if to.Quirks.Has(ObjectArguments) {
+		var object Encoder
+		object.ArgumentObject("", arguments)
+		arguments = string(object.Buf)
+	}
+	e.Text(name, cmp.Or(arguments, "{}"))
 }
 
 // Given returns the object that Extra gives for a field, or nil. The caller merges

@@ -25,6 +25,9 @@ const (
 	// ReasoningOnEveryTurn gives each assistant turn of a request with tools a
 	// reasoning_content, even if it is empty (DeepSeek).
 	ReasoningOnEveryTurn
+	// ObjectArguments wraps the arguments of an earlier call if they are not a JSON
+	// object, for a server that parses them for its chat template (llama.cpp).
+	ObjectArguments
 	// NoEncodingFormat leaves the format of embeddings to the server.
 	NoEncodingFormat
 	// SchemaSubset rewrites a schema that the server enforces into the subset that it
@@ -84,6 +87,7 @@ var refusals = []struct {
 	{ShortCallIDs, regexp.MustCompile(`(tool[ _]?call[ _]?ids?\b|tool_calls\S*\.id\b).*(must be|should be|should match|length|too long|alphanumeric)`)},
 	{SignedCalls, regexp.MustCompile(`(missing|require|must).*thought[_ ]?signature|thought[_ ]?signature.*(missing|required)`)},
 	{ReasoningOnEveryTurn, regexp.MustCompile(`missing.*reasoning_content|reasoning_content.*(must be|missing|required)`)},
+	{ObjectArguments, regexp.MustCompile(`parse.{0,20}(tool.call|function).arguments|arguments.{0,60}(must be|not).{0,20}json`)},
 	{SchemaSubset, regexp.MustCompile(`additionalproperties.{0,80}false|(schema|tools\.\d).*(not supported|unsupported)`)},
 	{NoEncryptedReasoning, regexp.MustCompile(`encrypted.content.{0,40}not supported|(unknown|unsupported|unrecognized|invalid).{0,40}\binclude\b`)},
 	{NoPrivate, regexp.MustCompile(`(invalid|corrupt).{0,40}(signature|encrypted)|(signature|encrypted.content).{0,80}(invalid|not valid|not be (verified|decrypted))|` +

@@ -1,7 +1,6 @@
 package anthropic
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -114,11 +113,10 @@ func (e *encoder) toolUse(p wire.Piece, custom bool) {
 	e.Raw("", `{"type":"tool_use"`)
 	e.Text("id", p.Call.ID)
 	e.Text("name", p.Call.Name)
-	if arguments := cmp.Or(p.Call.Arguments, "{}"); custom || !e.Object("input", arguments) {
-		// The input must be an object, whatever another model wrote.
-		e.Raw("input", "{")
-		e.Text("input", p.Call.Arguments)
-		e.Close("}")
+	if custom {
+		e.InputObject("input", p.Call.Arguments)
+	} else {
+		e.ArgumentObject("input", p.Call.Arguments)
 	}
 	e.Members(p.Fields)
 	e.Close("}")

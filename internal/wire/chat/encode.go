@@ -194,7 +194,7 @@ func (e *encoder) toolCalls(m *wire.Message, private *wire.Private) {
 			e.Text("id", c.ID)
 			e.Raw("function", "{")
 			e.Text("name", c.Name)
-			e.Text("arguments", cmp.Or(c.Arguments, "{}"))
+			e.ArgumentText("arguments", c.Arguments, e.to)
 		}
 		e.Close("}")
 		if extra := private.ToolExtras[c.ID]; extra != nil {

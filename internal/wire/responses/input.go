@@ -117,7 +117,7 @@ func (e *encoder) call(p wire.Piece, withID bool) {
 		e.Text("input", p.Call.Arguments)
 	} else {
 		e.Raw("", `{"type":"function_call"`)
-		e.Text("arguments", cmp.Or(p.Call.Arguments, "{}"))
+		e.ArgumentText("arguments", p.Call.Arguments, e.to)
 	}
 	e.Text("call_id", p.Call.ID)
 	e.Text("name", p.Call.Name)
