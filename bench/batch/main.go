@@ -1,5 +1,5 @@
 // Command batch measures the real programs, cmd/seawall and examples/batch, against a
-// simulated provider on loopback, and prints Markdown. docs/batches.md gives the figures.
+// simulated provider on loopback, and prints Markdown. docs/benchmarks.md gives the figures.
 //
 // It fails if a row is lost or doubled, if a million CSV rows take over 200 MB, or if
 // ten times the rows take over one and a half times the processor time for each.
