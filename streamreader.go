@@ -104,6 +104,7 @@ func (s *streamReader) noteOutput() error {
 		return nil // one long thought is no drip
 	}
 	a.noteProgress(gap)
+	a.loadProgressed()
 	return a.checkDrip(gap)
 }
 

@@ -111,7 +111,6 @@ func (t *target) began(a *attempt) {
 	t.bringBack()
 	t.learnQuirks(a)
 	if k.info.Stream {
-		a.loadBegan()
 		t.breaker.began(&a.ticket)
 		t.reportBreaker(k)
 	}

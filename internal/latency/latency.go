@@ -4,6 +4,7 @@
 package latency
 
 import (
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -19,19 +20,20 @@ const (
 // empty and ready. It is safe for concurrent use, and must not be copied.
 type Record struct {
 	mu     sync.Mutex
-	recent []answer
+	recent []Answer
 	next   int // the oldest, once the ring is full
 	latest time.Time
 
 	// The summary is rebuilt when a sixteenth of the answers are newer than it.
 	sorted []time.Duration
-	line   line
+	line   Line
 	added  int
 }
 
-type answer struct {
-	took   time.Duration
-	tokens int
+// duration converts seconds, to the nanosecond and far from overflow.
+func duration(seconds float64) time.Duration {
+	const longest = 365 * 24 * 3600
+	return time.Duration(math.Round(min(seconds, longest) * float64(time.Second)))
 }
 
 // Add records an answer that took d. tokens is its length, or zero if unknown.
@@ -46,11 +48,12 @@ func (r *Record) Add(d time.Duration, tokens int) {
 	}
 	r.latest = now
 	r.added++
+	answer := Answer{Seconds: d.Seconds(), Tokens: float64(tokens)}
 	if len(r.recent) < kept {
-		r.recent = append(r.recent, answer{d, tokens})
+		r.recent = append(r.recent, answer)
 		return
 	}
-	r.recent[r.next] = answer{d, tokens}
+	r.recent[r.next] = answer
 	r.next = (r.next + 1) % kept
 }
 
@@ -76,10 +79,10 @@ func (r *Record) Expected(tokens int) time.Duration {
 	if !r.summarize(1) {
 		return 0
 	}
-	if tokens <= 0 || r.line.tokens == 0 {
+	if tokens <= 0 || r.line.Mean.Tokens == 0 {
 		return r.sorted[(len(r.sorted)-1)/2]
 	}
-	return r.line.at(tokens)
+	return duration(r.line.seconds(float64(tokens)))
 }
 
 // summarize brings the summary up to date, and reports whether there are at
@@ -94,9 +97,9 @@ func (r *Record) summarize(least int) bool {
 	r.added = 0
 	r.sorted = r.sorted[:0]
 	for _, a := range r.recent {
-		r.sorted = append(r.sorted, a.took)
+		r.sorted = append(r.sorted, duration(a.Seconds))
 	}
 	slices.Sort(r.sorted)
-	r.line = fit(r.recent)
+	r.line = Fit(r.recent)
 	return true
 }

@@ -1,46 +1,46 @@
 package latency
 
-import "time"
+// An Answer is a time and a length. Tokens is zero if the length is unknown.
+type Answer struct{ Seconds, Tokens float64 }
 
-// A line gives an answer's time from its length. Times are in nanoseconds.
-type line struct {
-	tokens, took float64 // the means, through which it passes
-	perToken     float64
+// A Line gives an answer's time from its length.
+type Line struct {
+	Mean     Answer  // through which it passes
+	PerToken float64 // in seconds
 }
 
-// fit returns the least-squares line through the answers of known length.
-func fit(answers []answer) line {
-	var l line
+// Fit returns the least-squares line through the answers of known length, or the
+// zero Line if there are none.
+func Fit(answers []Answer) Line {
+	var mean Answer
 	var n float64
 	for _, a := range answers {
-		if a.tokens > 0 {
+		if a.Tokens > 0 {
 			n++
-			l.tokens += (float64(a.tokens) - l.tokens) / n
-			l.took += (float64(a.took) - l.took) / n
+			mean.Tokens += (a.Tokens - mean.Tokens) / n
+			mean.Seconds += (a.Seconds - mean.Seconds) / n
 		}
 	}
 	if n == 0 {
-		return l
+		return Line{}
 	}
 	var variance, covariance float64
 	for _, a := range answers {
-		if a.tokens > 0 {
-			longer := float64(a.tokens) - l.tokens
+		if a.Tokens > 0 {
+			longer := a.Tokens - mean.Tokens
 			variance += longer * longer
-			covariance += longer * (float64(a.took) - l.took)
+			covariance += longer * (a.Seconds - mean.Seconds)
 		}
 	}
 	// Answers of nearly one length say nothing of the slope. One imagined answer,
 	// half as long again and slower in proportion, decides it then.
-	proportional := l.took / l.tokens
-	imagined := l.tokens * l.tokens / 4
+	proportional := mean.Seconds / mean.Tokens
+	imagined := mean.Tokens * mean.Tokens / 4
 	slope := (covariance + imagined*proportional) / (variance + imagined)
 	// Tokens take no less than none of the time, and no more than all of it.
-	l.perToken = min(max(slope, 0), proportional)
-	return l
+	return Line{Mean: mean, PerToken: min(max(slope, 0), proportional)}
 }
 
-func (l line) at(tokens int) time.Duration {
-	const longest = float64(365 * 24 * time.Hour) // far from overflow
-	return time.Duration(min(l.took+l.perToken*(float64(tokens)-l.tokens), longest))
+func (l Line) seconds(tokens float64) float64 {
+	return l.Mean.Seconds + l.PerToken*(tokens-l.Mean.Tokens)
 }
