@@ -15,7 +15,8 @@ import (
 type Retry struct {
 	// MaxAttempts bounds a call's requests, the first included, so 1 or [Off] means
 	// no retries. By default a call ends after 3 failures, and a request that the
-	// provider throttles costs it only time.
+	// provider throttles costs it only time. After 20 of those it sends at most one
+	// a second.
 	MaxAttempts int
 	// The delay starts at BaseDelay and doubles up to MaxDelay, and each wait is
 	// drawn from its upper half. The defaults are 1s and 10s. A wait that the
@@ -32,9 +33,17 @@ type Retry struct {
 	// MaxWait is the longest wait that a provider may ask for. Past it the call
 	// fails at once, with the wait in Error.RetryAfter, and the model's other
 	// callers pause for no more than this. Unless MaxAttempts is set, it is also how
-	// long a call goes on trying after it is first throttled. The default is 2 minutes.
+	// long a call goes on trying after it is first throttled, apart from the time taken
+	// by requests that fail in other ways. The default is 2 minutes.
 	MaxWait time.Duration
 }
+
+// A call that has been throttled more than quickThrottles times waits at least
+// throttledInterval after each.
+const (
+	quickThrottles    = 20
+	throttledInterval = time.Second
+)
 
 // forever stands for a duration that is Off, and is safe to add to a time.
 const forever = 100 * 365 * 24 * time.Hour
@@ -219,6 +228,8 @@ func (k *call) noteFailure(a *attempt) {
 		if k.firstThrottle.IsZero() {
 			k.firstThrottle = time.Now()
 		}
+	} else if !k.firstThrottle.IsZero() {
+		k.firstThrottle = k.firstThrottle.Add(a.took) // that time was not lost to a throttle
 	}
 }
 
@@ -272,8 +283,9 @@ func (k *call) exclude(t *target) bool {
 // delayAfter returns how long to wait after a, and whether the call can wait that long.
 func (k *call) delayAfter(a *attempt) (time.Duration, bool) {
 	f := a.failed
+	least := k.leastDelay(a)
 	if k.canMove(a) {
-		return 0, true
+		return least, least == 0 || least <= k.longestDelay(a)
 	}
 	if k.hint.Alternative && errors.Is(f, ErrTimeout) {
 		return 0, false
@@ -282,7 +294,7 @@ func (k *call) delayAfter(a *attempt) (time.Duration, bool) {
 	if k.delays == nil {
 		k.delays = k.client.cfg.retry.schedule()
 	}
-	delay := max(k.delays.NextBackOff(), f.wait)
+	delay := max(k.delays.NextBackOff(), f.wait, least)
 	limit := k.longestDelay(a)
 	if delay > limit {
 		return 0, false
@@ -293,6 +305,15 @@ func (k *call) delayAfter(a *attempt) (time.Duration, bool) {
 		delay = min(max(delay, f.wait+jitter), limit)
 	}
 	return delay, true
+}
+
+// leastDelay keeps a call from flooding a provider that goes on throttling it. No number
+// of attempts bounds those requests, and the backoff may be short or none.
+func (k *call) leastDelay(a *attempt) time.Duration {
+	if a.throttled() && k.throttles > quickThrottles {
+		return throttledInterval
+	}
+	return 0
 }
 
 // canMove reports whether the call needs no backoff after a, since it goes elsewhere.

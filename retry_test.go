@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/limiter"
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
@@ -233,6 +235,45 @@ func TestRandomThrottlingDoesNotPauseEveryone(t *testing.T) {
 		c, _ := connect(t, seawalltest.Options{Delay: time.Second, Faults: []seawalltest.Fault{{Rate: 0.1, Status: 429, RetryAfter: 2 * time.Second}}})
 		if ok := matching(arrive(t, c, 1200, 50*time.Millisecond, 10*time.Second), nil); ok < 1190 {
 			t.Errorf("%d of 1200 calls were answered", ok)
+		}
+	})
+}
+
+func TestLastingThrottleDrawsNoStorm(t *testing.T) {
+	for name, tc := range map[string]struct {
+		endpoints int
+		retry     seawall.Retry
+		asked     time.Duration
+	}{
+		"with no backoff":      {1, seawall.Retry{BaseDelay: seawall.Off}, 0},
+		"with a short backoff": {1, seawall.Retry{MaxDelay: 10 * time.Millisecond}, 0},
+		"over two endpoints":   {2, seawall.Retry{}, 20 * time.Millisecond},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			const most = 200
+			var requests atomic.Int64
+			p := newPool(t, equals(tc.endpoints, seawalltest.Options{Answer: func(seawalltest.Request) seawalltest.Reply {
+				if requests.Add(1) > most {
+					return seawalltest.Reply{}
+				}
+				return seawalltest.Reply{Status: 429, RetryAfter: tc.asked}
+			}}), seawall.WithRetry(tc.retry))
+			start := time.Now()
+			if _, err := p.Chat(t.Context(), ask("hi")); !errors.Is(err, seawall.ErrRateLimited) {
+				t.Fatalf("got %v after %d requests in %v", err, requests.Load(), time.Since(start))
+			}
+			wantElapsed(t, start, 110*time.Second, 121*time.Second)
+		})
+	}
+}
+
+func TestOnlyThrottlingUsesUpMaxWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{}, seawall.WithTimeouts(seawall.Timeouts{Read: 5 * time.Minute}),
+			seawall.WithQuota(seawall.Quota{Requests: limiter.Rate{N: 1, Per: 200 * time.Second}}))
+		srv.Script(seawalltest.Reply{Status: 429}, seawalltest.Reply{Status: 500, Delay: 3 * time.Minute})
+		if _, err := c.Chat(t.Context(), ask("hi")); err != nil {
+			t.Error(err)
 		}
 	})
 }
