@@ -1,6 +1,7 @@
 package seawall
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -23,6 +24,8 @@ type admission struct {
 	lacked shortage  // the latest that held the call at the gate
 	roomAt time.Time // when that was expected to end
 	waited bool      // it has been in a queue
+
+	requeueAt time.Time // when it may queue for a slot again, after one was of no use
 
 	atSpend, atBreaker, atGate, atSlots time.Duration
 	gateReason                          string // what the time at the gate went to
@@ -128,6 +131,9 @@ func (k *call) noteRefused() {
 // waitsOut reports whether k may wait that much longer for a breaker that has
 // refused it.
 func (k *call) waitsOut(refusal *failure, pause time.Duration) bool {
+	if k.client.cfg.concurrency.Queue == Off {
+		return false
+	}
 	until := time.Now().Add(pause)
 	if deadline := k.deadline(); !deadline.IsZero() && !until.Before(deadline) {
 		return false
@@ -188,6 +194,9 @@ func (m *admission) tryRoom() (ok bool, wait time.Duration, err error) {
 	}
 	if short.reason == "" {
 		if slots.queue.Len() > 0 || !slots.take(m.attempt) {
+			if wait := m.requeueWait(); wait > 0 {
+				return false, wait, nil
+			}
 			m.goAhead()
 			return true, 0, nil
 		}
@@ -215,6 +224,15 @@ func (m *admission) recheck() time.Duration {
 	return max(min(recheckAfter, time.Until(m.waitUntil)/2), time.Millisecond)
 }
 
+// requeueWait returns how long the call stays at the gate before it queues for a slot again.
+func (m *admission) requeueWait() time.Duration {
+	wait := time.Until(m.requeueAt)
+	if wait > 0 && !m.waitUntil.IsZero() && m.roomAt.After(m.waitUntil) {
+		return time.Until(m.roomAt) // the gate refuses it, since room comes too late
+	}
+	return min(wait, m.recheck())
+}
+
 // awaitSlot waits for one of the client's slots, and then claims the rest of the
 // permit. It may return nil without one, if the room has gone meanwhile.
 func (m *admission) awaitSlot() error {
@@ -239,6 +257,9 @@ func (m *admission) awaitSlot() error {
 	short, err := m.claim(k.waits, nil)
 	if short.reason != "" {
 		m.noteShortage(short)
+		// The gate asks the quota only while nobody queues for a slot. Calls that went
+		// straight back would keep each other in that queue, and spin.
+		m.requeueAt = time.Now().Add(min(cmp.Or(short.wait, recheckAfter), recheckAfter))
 	}
 	return err
 }

@@ -2,12 +2,14 @@ package seawall_test
 
 import (
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -342,6 +344,55 @@ func TestThrottledRequestIsRefunded(t *testing.T) {
 		req.MaxTokens = 100
 		if _, err := c.Chat(within(t, 5*time.Second), req); err != nil {
 			t.Error(err)
+		}
+	})
+}
+
+// counted is a limiter that fails once it has been asked too often, which ends a busy loop.
+type counted struct {
+	limiter.Settler
+	asked atomic.Int64
+}
+
+func (c *counted) Allow(ctx context.Context, r limiter.Request) (limiter.Decision, error) {
+	if c.asked.Add(1) > 1000 {
+		return limiter.Decision{}, errors.New("asked too often")
+	}
+	return c.Settler.Allow(ctx, r)
+}
+
+func TestModelsWithoutQuotaDoNotSpinThroughTheSlotQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const models = 8
+		var l counted
+		factory := func(r limiter.Rate) (_ limiter.Settler, err error) {
+			l.Settler, err = limiter.NewSlidingLog(r)
+			return &l, err
+		}
+		c, _ := connect(t, oneSecond, limited(1, 0), seawall.WithQuota(seawall.Quota{Requests: limiter.PerMinute(1), Factory: factory}))
+		errs := together(2*models, func(i int) error {
+			time.Sleep(time.Duration(i) * time.Millisecond)
+			req := ask("hi")
+			req.Model = strconv.Itoa(i % models)
+			_, err := c.Chat(t.Context(), req)
+			return err
+		})
+		if err := errors.Join(errs...); err != nil || l.asked.Load() > 10*models {
+			t.Errorf("the limiter was asked %d times for %d calls: %v", l.asked.Load(), len(errs), err)
+		}
+	})
+}
+
+func TestStreamThrottledMidwayIsNotRefunded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var l ledger
+		c, srv := connect(t, seawalltest.Options{}, seawall.WithQuota(seawall.Quota{Tokens: limiter.PerMinute(1e6), Factory: l.factory}))
+		srv.Script(seawalltest.Reply{Body: strings.Repeat(`data: {"choices":[{"delta":{"content":"word "}}]}`+"\n\n", 500) +
+			`data: {"error":{"message":"Rate limit reached","code":"rate_limit_exceeded"}}` + "\n\n"})
+		_, err := collect(t.Context(), c, ask("hi"))
+		wantKind(t, err, seawall.ErrRateLimited)
+		if n := l.add("tokens:test-model", 0); n < 500 {
+			t.Errorf("%d tokens charged for 500 words", n)
 		}
 	})
 }

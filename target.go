@@ -150,9 +150,9 @@ func (t *target) done(a *attempt) {
 		t.setAsideAfter(a)
 	}
 
-	// A provider does not count a request that it throttled, or never saw.
+	// A provider does not count a request that it never saw, or throttled before any output.
 	freed := true
-	if a.throttled() || a.request == nil {
+	if (a.throttled() && !a.answered) || a.request == nil {
 		a.charges.refundFrom(k.ctx, 0)
 	} else {
 		freed = a.charges.settle(k.ctx, a.estimatedUsage(), a.usageKnown(), k.cost)
