@@ -385,3 +385,23 @@ func TestModelFirstNeededGetsASlotFromOneThatHangs(t *testing.T) {
 		})
 	}
 }
+
+func TestFirstTokenThatIsSetHoldsWhenAnotherModelNeedsTheSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{Delay: time.Minute}, seawall.WithTimeouts(seawall.Timeouts{FirstToken: 5 * time.Minute}))
+		errs := together(51, func(i int) error {
+			if i < 50 {
+				_, err := collect(t.Context(), c, ask("think"))
+				return err
+			}
+			time.Sleep(time.Second)
+			req := ask("hi")
+			req.Model = "other"
+			_, err := collect(within(t, 10*time.Minute), c, req)
+			return err
+		})
+		if n := srv.Stats().Requests; n != 51 || matching(errs, nil) != 51 {
+			t.Errorf("%d requests and %d answers for 51 calls", n, matching(errs, nil))
+		}
+	})
+}

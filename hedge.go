@@ -206,7 +206,7 @@ func (r *race[T]) admitSecond(a *attempt) *http.Request {
 	}
 	var unwell []*target
 	for _, t := range k.lane.targets {
-		if s, _ := t.standing(k); s != sound || t.breaker.timingOut() {
+		if s, _ := t.standing(k); s != sound || t.breaker.tripped.Load() || t.breaker.timingOut() {
 			unwell = append(unwell, t)
 		}
 	}

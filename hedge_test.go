@@ -119,3 +119,17 @@ func TestPanicDuringAHedgeReachesTheCallerAndLeaksNoSlot(t *testing.T) {
 		}
 	}
 }
+
+func TestNoHedgeWhileTheBreakerIsOpenForOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		replies := map[string]seawalltest.Reply{"bad": {Status: 500}, "slow": {Delay: 5 * time.Second}}
+		c, _ := connect(t, byPrompt(replies), noRetry, seawall.WithHedge(seawall.Hedge{After: 100 * time.Millisecond}))
+		for range 10 {
+			_, _ = c.Chat(t.Context(), ask("bad"))
+		}
+		state := breakerState(c)
+		if _, err := c.Chat(t.Context(), ask("slow")); err != nil || state != seawall.BreakerOpen || c.Stats().Hedges != 0 {
+			t.Errorf("%d hedges with the breaker %v: %v", c.Stats().Hedges, state, err)
+		}
+	})
+}

@@ -103,6 +103,9 @@ func (a *attempt) seemsHung(number int, age time.Duration, hurry bool) bool {
 	if !k.defaultRead || !k.defaultAttempts || k.once {
 		return false
 	}
+	if k.info.Stream && k.options.Timeouts.FirstToken != 0 {
+		return false
+	}
 	if _, overtaken := a.target.breaker.answeredAfter(number); overtaken {
 		return false
 	}
