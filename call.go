@@ -267,7 +267,7 @@ func ended(ctx context.Context) *failure {
 	if f, ok := cause.(*failure); ok { //nolint:errorlint // one that someone has wrapped is not ours
 		return f
 	}
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) || errors.Is(cause, step.ErrTooSlow) {
+	if step.TimedOut(ctx) {
 		return &failure{kind: ErrTimeout, also: context.DeadlineExceeded, cause: cause, retry: true}
 	}
 	if cause == context.Canceled { //nolint:errorlint // any other cause has more to say

@@ -163,7 +163,18 @@ func TestDeadlinesOfLongAnswersAreNotBlamedOnTheProvider(t *testing.T) {
 func TestSomeoneElsesTimeoutIsACancellation(t *testing.T) {
 	other, _ := connect(t, seawalltest.Options{})
 	_, otherTimeout := other.Chat(within(t, 0), ask("hi"))
-	for name, cause := range map[string]error{"a database's": fmt.Errorf("db: %w", context.DeadlineExceeded), "another call's": otherTimeout} {
+	var stepTimeout error
+	synctest.Test(t, func(t *testing.T) {
+		slow, _ := connect(t, seawalltest.Options{Delay: time.Minute})
+		down, _ := connect(t, failing(500), noRetry)
+		chain := fallback.Chain(fallback.Options{StepTimeout: time.Second}, slow, down)
+		_, stepTimeout = collect(t.Context(), chain, ask("hi"))
+	})
+	for name, cause := range map[string]error{
+		"a database's":   fmt.Errorf("db: %w", context.DeadlineExceeded),
+		"another call's": otherTimeout,
+		"a chain's":      stepTimeout,
+	} {
 		virtual(t, name, func(t *testing.T) {
 			c, _ := connect(t, seawalltest.Options{Delay: 2 * time.Second})
 			g, ctx := errgroup.WithContext(t.Context())
@@ -199,6 +210,44 @@ func TestOldCancellationsDoNotRaiseTheErrorRate(t *testing.T) {
 		arrive(t, c, 500, 0, 0)
 		if got := breakerState(c); got != seawall.BreakerClosed {
 			t.Errorf("at 5%% errors the breaker is %v", got)
+		}
+	})
+}
+
+func TestWithNoQueueNoCallWaitsOutAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, failing(500), noRetry, limited(0, seawall.Off))
+		calls := traffic(t, c, 20, 10*time.Millisecond)
+		if last := calls[len(calls)-1]; !errors.Is(last.err, seawall.ErrCircuitOpen) || last.took != 0 {
+			t.Errorf("got %v after %v", last.err, last.took)
+		}
+	})
+}
+
+func TestChainTakesSomeoneElsesTimeoutForACancellation(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		c, _ := connect(t, seawalltest.Options{Delay: 2 * time.Second})
+		chain := fallback.Chain(fallback.Options{}, fallback.Cache(c, fallback.CacheOptions{}), fallback.Static("busy"))
+		ctx, cancel := context.WithCancelCause(t.Context())
+		time.AfterFunc(time.Second, func() { cancel(fmt.Errorf("db: %w", context.DeadlineExceeded)) })
+		_, err := call(ctx, chain, ask("hi"))
+		wantKind(t, err, context.Canceled)
+		if errors.Is(err, seawall.ErrTimeout) {
+			t.Errorf("%v matches ErrTimeout", err)
+		}
+	})
+}
+
+func TestDeadlinesOpenTheBreakerBehindACache(t *testing.T) {
+	bothWays(t, func(t *testing.T, call caller) {
+		c, _ := connect(t, seawalltest.Options{Faults: []seawalltest.Fault{{Rate: 1, Break: seawalltest.Stall}}})
+		cache := fallback.Cache(c, fallback.CacheOptions{})
+		for i := range 10 {
+			_, err := call(within(t, 5*time.Second), cache, ask(strconv.Itoa(i)))
+			wantKind(t, err, seawall.ErrTimeout)
+		}
+		if state := breakerState(c); state != seawall.BreakerOpen {
+			t.Errorf("the breaker is %v after ten requests have hung", state)
 		}
 	})
 }

@@ -62,7 +62,26 @@ func (e tooSlow) Error() string {
 	return fmt.Sprintf("no output after %v; %s", e.limit.Round(time.Millisecond), e.advice)
 }
 
-func (tooSlow) Unwrap() []error { return []error{seawall.ErrTimeout, step.ErrTooSlow} }
+func (tooSlow) Unwrap() []error { return []error{seawall.ErrTimeout, context.DeadlineExceeded} }
+
+// StepTimeout makes it a [step.Timeout].
+func (tooSlow) StepTimeout() {}
+
+// expired hands a caller's timeout on to a call that runs under another context.
+type expired struct{ error }
+
+func (e expired) Unwrap() error { return e.error }
+
+// StepTimeout makes it a [step.Timeout].
+func (expired) StepTimeout() {}
+
+// causeOf returns the cause with which to end a call that ran for the sake of ctx.
+func causeOf(ctx context.Context) error {
+	if step.TimedOut(ctx) {
+		return expired{chatter.Ended(ctx)}
+	}
+	return context.Cause(ctx)
+}
 
 // explain returns the error of a step that ran under ctx. A step that is not a
 // client may return ctx.Err(), which would pass off a timeout as a cancellation.

@@ -170,7 +170,7 @@ func (fs *flights) leave(ctx context.Context, c *caller, f *flight) (last bool) 
 	}
 	fs.mu.Unlock()
 	if last {
-		f.cancel(chatter.Ended(ctx))
+		f.cancel(causeOf(ctx))
 		<-f.done
 	}
 	return last

@@ -50,12 +50,24 @@ func Ended(ctx context.Context) error {
 	switch {
 	case cause == nil:
 		return nil
-	case errors.Is(cause, seawall.ErrTimeout), errors.Is(cause, context.Canceled):
+	case !step.TimedOut(ctx):
+		return cancelled(cause)
+	case errors.Is(cause, seawall.ErrTimeout):
 		return cause
 	case errors.Is(cause, context.DeadlineExceeded):
 		return fmt.Errorf("%w: %w", seawall.ErrTimeout, cause)
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return fmt.Errorf("%w: %w: %w", seawall.ErrTimeout, ctx.Err(), cause)
+	}
+	return fmt.Errorf("%w: %w: %w", seawall.ErrTimeout, ctx.Err(), cause)
+}
+
+// cancelled explains a cancellation. If something else's timeout caused it, the result
+// has only the text of that.
+func cancelled(cause error) error {
+	switch {
+	case errors.Is(cause, seawall.ErrTimeout), errors.Is(cause, context.DeadlineExceeded):
+		return fmt.Errorf("%w: %s", context.Canceled, cause.Error())
+	case errors.Is(cause, context.Canceled):
+		return cause
 	}
 	return fmt.Errorf("%w: %w", context.Canceled, cause)
 }

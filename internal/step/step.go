@@ -4,13 +4,23 @@ package step
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 )
 
-// ErrTooSlow is matched by the cause with which a chain cancels a step that has
-// had its time. A client takes that cause, and no other, for a timeout.
-var ErrTooSlow = fmt.Errorf("the step was too slow: %w", context.DeadlineExceeded)
+// A Timeout is the cause with which a chain or a cache cancels a call that has had
+// its time. It matches [context.DeadlineExceeded].
+type Timeout interface {
+	error
+	StepTimeout()
+}
+
+// TimedOut reports whether ctx has ended because its own time ran out. A cause that
+// only wraps a timeout is that of something else, such as a sibling in an errgroup.
+func TimedOut(ctx context.Context) bool {
+	_, own := context.Cause(ctx).(Timeout) //nolint:errorlint // one that is wrapped is someone else's
+	return own || errors.Is(ctx.Err(), context.DeadlineExceeded)
+}
 
 // Hint describes the step that a call belongs to.
 type Hint struct {
@@ -23,7 +33,7 @@ type Hint struct {
 	// By is when the step will be given up unless output has begun, or zero. The
 	// client starts no wait that ends later. A stream's limit cannot be a context
 	// deadline, which would cut a healthy answer; the chain cancels the context
-	// instead, with a cause that matches [ErrTooSlow].
+	// instead, with a [Timeout] as the cause.
 	By time.Time
 	// Next is when another step will start beside this one, or zero. A nested chain
 	// divides the time until then.
