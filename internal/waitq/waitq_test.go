@@ -314,3 +314,49 @@ func TestRandomTraffic(t *testing.T) {
 		})
 	}
 }
+
+func TestNewerWaitersPassOneThatIsStale(t *testing.T) {
+	for name, tc := range map[string]struct {
+		shed, front bool
+		stale       time.Duration
+		want        []string
+	}{
+		"not stale yet":           {true, false, time.Minute, []string{"head", "old", "newer", "newest"}},
+		"stale":                   {true, false, time.Second, []string{"head", "newest", "newer", "old"}},
+		"stale, and at the front": {true, true, time.Second, []string{"head", "newest", "newer", "old"}},
+		"stale, but with no Shed": {false, false, time.Second, []string{"head", "old", "newer", "newest"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := &pool{Queue: waitq.Queue{Max: 10, Shed: tc.shed}}
+				p.join(t.Context(), "head", waitq.Request{Deadline: in(time.Hour)})
+				p.join(t.Context(), "old", waitq.Request{Deadline: in(time.Hour), Stale: in(tc.stale), Front: tc.front})
+				time.Sleep(2 * time.Second)
+				p.join(t.Context(), "newer", waitq.Request{Deadline: in(time.Hour), Stale: in(time.Minute)})
+				p.join(t.Context(), "newest", waitq.Request{Deadline: in(time.Hour), Stale: in(time.Minute)})
+				p.expect(t, 4, tc.want...)
+			})
+		})
+	}
+}
+
+func TestResumeTakesTheTurnFromAllButAHigherPriority(t *testing.T) {
+	for name, tc := range map[string]struct {
+		holder waitq.Request
+		want   []string
+	}{
+		"the same tenant":   {waitq.Request{}, []string{"resumed", "holder"}},
+		"another tenant":    {waitq.Request{Tenant: "other"}, []string{"resumed", "holder"}},
+		"a lower priority":  {waitq.Request{Priority: -1}, []string{"resumed", "holder"}},
+		"a higher priority": {waitq.Request{Priority: 1}, []string{"holder", "resumed"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := &pool{Queue: waitq.Queue{Max: 10}}
+				p.join(t.Context(), "holder", tc.holder)
+				p.join(t.Context(), "resumed", waitq.Request{Resume: true})
+				p.expect(t, 2, tc.want...)
+			})
+		})
+	}
+}
