@@ -31,6 +31,8 @@ func (a *attempt) outcome() outcome {
 		return succeeded
 	case f == errFinished && a.answered: // many leave a stream at its finish reason
 		return succeeded
+	case errors.Is(f, ErrReadTimeout) && !f.broken: // it was cut on a guess, for its slot
+		return neutral
 	case errors.Is(f, ErrTimeout) && (f.broken || a.deadlineWasFair()):
 		return timedOut
 	case errors.Is(f, ErrTimeout):

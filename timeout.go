@@ -248,8 +248,10 @@ func (w *watchdog) cutIfHung(hurry bool) bool {
 	if !w.attempt.seemsHung(w.number, age, hurry) {
 		return false
 	}
+	// A cut that is only a guess must not open the breaker of a model whose answers are long.
+	guess := !w.attempt.seemsHung(w.number, age, false)
 	w.attempt.cancel(&failure{
-		kind: ErrReadTimeout, retry: true, broken: true,
+		kind: ErrReadTimeout, retry: true, broken: !guess,
 		advice: fmt.Sprintf("no answer within %v, and another model needed the slot; raise Concurrency.Limit, or set Timeouts.Read", age.Round(time.Millisecond)),
 	})
 	return true
