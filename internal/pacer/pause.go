@@ -22,6 +22,12 @@ const (
 	// A probe has passed once it has lasted twice as long as the latest 429 did, and this
 	// much more.
 	probeMargin = 50 * time.Millisecond
+
+	// When a pause ends, firstWave requests go at once. The rest wait until those could
+	// have been refused, but at most longestWave. Otherwise each slot that a client has
+	// would draw one more 429.
+	firstWave   = 50
+	longestWave = 500 * time.Millisecond
 )
 
 // A pause holds a model's requests back after a 429. That is right when a quota is spent,
@@ -40,6 +46,7 @@ type pause struct {
 	confirmed   bool          // a probe of this pause was refused
 	probeUntil  time.Time     // when the latest probe will have passed
 	refusalTime time.Duration // how long the latest 429 took to come
+	wave        int           // the requests sent since the pause ended
 }
 
 // left returns how long the pause still holds requests that do not probe.
@@ -52,6 +59,10 @@ func (p *pause) left(now time.Time) time.Duration {
 
 // wait returns how long a request must wait.
 func (p *pause) wait(now time.Time, cost Cost) time.Duration {
+	if p.wave >= firstWave && p.odds >= 0 {
+		waveEnd := p.until.Add(min(2*p.refusalTime+probeMargin, longestWave))
+		return max(waveEnd.Sub(now), 0)
+	}
 	left := p.left(now)
 	if !cost.MayProbe || p.count < 2 {
 		return left
@@ -69,6 +80,7 @@ func (p *pause) wait(now time.Time, cost Cost) time.Duration {
 // as passed until it is refused, since a plain answer takes long to come.
 func (p *pause) send(now time.Time) bool {
 	if !now.Before(p.until) {
+		p.wave++
 		return false
 	}
 	if p.odds >= 0 {
@@ -103,5 +115,6 @@ func (p *pause) refuse(now time.Time, mark Mark, length time.Duration) {
 	}
 	if until := now.Add(length); until.After(p.until) {
 		p.until = until
+		p.wave = 0
 	}
 }

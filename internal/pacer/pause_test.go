@@ -80,3 +80,25 @@ func TestRequestThatCannotOutwaitAPauseIsSentWhileSuchRequestsPass(t *testing.T)
 		})
 	}
 }
+
+func TestOnlyAFirstWaveGoesAsAPauseEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(time.Minute)
+		take := func() (sent int) {
+			for range 150 {
+				if _, wait := p.Take(Cost{}); wait == 0 {
+					sent++
+				}
+			}
+			return sent
+		}
+		mark, _ := p.Take(Cost{})
+		p.Throttle(mark, nil, time.Second, 0)
+		time.Sleep(time.Second)
+		first := take()
+		time.Sleep(probeMargin)
+		if rest := take(); first != firstWave || rest != 150 {
+			t.Errorf("%d requests went at once, and %d of 150 soon after", first, rest)
+		}
+	})
+}
