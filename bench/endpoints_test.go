@@ -20,8 +20,8 @@ func TestEndpoints(t *testing.T) {
 	rows := slices.Concat(usualFleet.rows(), tenantRows, []scenario{
 		fleet{size: 2, ill: 1, rate: 3}.variant("hangs", "two", "One of two hangs; 3 calls/s"),
 		fleet{size: 3, ill: 1, rate: 2, streams: 1}.variant("hangs", "streams", "One of three hangs; 2 streams/s"),
-		fleet{size: 8, ill: 3, rate: 2}.variant("slow", "eight", "Three of eight are ten times slower; 2 calls/s"),
-		fleet{size: 3, ill: 1, rate: 2, weights: []int{600, 100, 100}}.variant("slow", "weights", "The slow one has three quarters of the weight"),
+		fleet{size: 8, ill: 3, rate: 6}.variant("slow", "eight", "Three of eight are ten times slower"),
+		fleet{size: 3, ill: 1, rate: 2, weights: []int{600, 100, 100}}.variant("slow", "weights", "The slow one has three quarters of the weight; 2 calls/s"),
 		fleet{size: 2, ill: 1, rate: 2, spares: 1}.variant("revoked", "tiers", "The lower of two tiers has a revoked key"),
 	})
 	testRows(t, underRace(rows, "unequal-quotas", "hangs-streams", "revoked-tiers", "tenants-quota"), balancers)
