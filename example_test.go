@@ -12,18 +12,6 @@ import (
 	"github.com/seawall-go/seawall/seawalltest"
 )
 
-// simulated returns a client of a provider that gives the replies in order, and a
-// function that closes both.
-func simulated(replies []seawalltest.Reply, opts ...seawall.Option) (*seawall.Client, func()) {
-	provider := seawalltest.NewServer(seawalltest.Options{})
-	provider.Script(replies...)
-	client, err := seawall.New(append(opts, seawall.WithBaseURL(provider.URL), seawall.WithModel("test-model"))...)
-	if err != nil {
-		panic(err)
-	}
-	return client, func() { client.Close(); provider.Close() }
-}
-
 // The provider fails once, and the caller sees only the answer.
 func Example() {
 	provider := seawalltest.NewServer(seawalltest.Options{})
@@ -47,10 +35,17 @@ func Example() {
 }
 
 func ExampleClient_ChatStream() {
-	client, done := simulated([]seawalltest.Reply{{Text: "At a quarter past six."}})
-	defer done()
-	ctx, req := context.Background(), ask("When is high tide?")
+	provider := seawalltest.NewServer(seawalltest.Options{})
+	defer provider.Close()
+	provider.Script(seawalltest.Reply{Text: "At a quarter past six."})
+	client, err := seawall.New(seawall.WithBaseURL(provider.URL), seawall.WithModel("test-model"))
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
 
+	ctx := context.Background()
+	req := seawall.ChatRequest{Messages: []seawall.Message{seawall.User("When is high tide?")}}
 	var whole seawall.Accumulator
 	for chunk, err := range client.ChatStream(ctx, req) {
 		if err != nil {
@@ -67,8 +62,13 @@ func ExampleClient_ChatStream() {
 }
 
 func ExampleClient_Embed() {
-	client, done := simulated(nil)
-	defer done()
+	provider := seawalltest.NewServer(seawalltest.Options{})
+	defer provider.Close()
+	client, err := seawall.New(seawall.WithBaseURL(provider.URL), seawall.WithModel("test-model"))
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
 
 	resp, err := client.Embed(context.Background(), seawall.EmbedRequest{Input: []string{"high tide", "涨潮"}, Dimensions: 8})
 	if err != nil {
@@ -104,40 +104,67 @@ func ExampleClient_Transport() {
 
 // Settings for a service whose users are waiting.
 func ExampleNew_service() {
-	client, done := simulated(nil,
+	provider := seawalltest.NewServer(seawalltest.Options{})
+	defer provider.Close()
+	client, err := seawall.New(
+		seawall.WithBaseURL(provider.URL),
+		seawall.WithModel("test-model"),
 		seawall.WithTimeouts(seawall.Timeouts{FirstToken: 10 * time.Second, Total: 2 * time.Minute}),
 		seawall.WithConcurrency(seawall.Concurrency{Adaptive: true, Max: 500}),
 		seawall.WithQuota(seawall.Quota{Requests: limiter.PerMinute(5000), Tokens: limiter.PerMinute(2_000_000)}),
 	)
-	defer done()
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
 	fmt.Println("the limit starts at", client.Stats().Limit)
 	// Output: the limit starts at 50
 }
 
 // Settings for a model that thinks for minutes before it says anything.
 func ExampleNew_reasoning() {
-	client, done := simulated([]seawalltest.Reply{{Reasoning: "Tides lag the moon.", Text: "At six."}},
+	provider := seawalltest.NewServer(seawalltest.Options{})
+	defer provider.Close()
+	provider.Script(seawalltest.Reply{Reasoning: "Tides lag the moon. ", Text: "At six."})
+	client, err := seawall.New(
+		seawall.WithBaseURL(provider.URL),
+		seawall.WithModel("test-model"),
 		seawall.WithTimeouts(seawall.Timeouts{FirstToken: 5 * time.Minute, Read: 2 * time.Minute}),
 		seawall.WithRetry(seawall.Retry{MaxAttempts: 2}),
 		seawall.WithBreaker(seawall.Breaker{Window: 2 * time.Minute}),
 	)
-	defer done()
-	resp, err := collect(context.Background(), client, ask("When is high tide?"))
-	fmt.Println(resp.Message().Reasoning, resp.Text(), err)
-	// Output: Tides lag the moon. At six. <nil>
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
+
+	req := seawall.ChatRequest{Messages: []seawall.Message{seawall.User("When is high tide?")}}
+	for chunk, err := range client.ChatStream(context.Background(), req) {
+		if err != nil {
+			panic(err)
+		}
+		fmt.Print(chunk.Reasoning, chunk.Text)
+	}
+	// Output: Tides lag the moon. At six.
 }
 
 func ExampleWithCallOptions() {
-	client, done := simulated([]seawalltest.Reply{{Status: 503}})
-	defer done()
-	ctx := context.Background()
+	provider := seawalltest.NewServer(seawalltest.Options{})
+	defer provider.Close()
+	provider.Script(seawalltest.Reply{Status: 503})
+	client, err := seawall.New(seawall.WithBaseURL(provider.URL), seawall.WithModel("test-model"))
+	if err != nil {
+		panic(err)
+	}
+	defer client.Close()
 
+	ctx := context.Background()
 	ctx = seawall.WithCallOptions(ctx, seawall.CallOptions{
 		Priority:    limiter.Low,
 		MaxAttempts: 1,
 		Timeouts:    seawall.Timeouts{Read: 5 * time.Minute},
 	})
-	_, err := client.Chat(ctx, ask("Summarize the tide tables."))
+	_, err = client.Chat(ctx, seawall.ChatRequest{Messages: []seawall.Message{seawall.User("Summarize the tide tables.")}})
 	fmt.Println(seawall.ErrorKind(err))
 	// Output: server
 }

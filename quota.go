@@ -25,7 +25,7 @@ type Quota struct {
 	// Model is the model to limit. "" gives these limits to each model that has no
 	// Quota of its own.
 	Model string
-	// A zero rate is no limit. Each period is stretched by 2%, at most 250ms, since
+	// A zero rate is no limit. Each period is lengthened by 2%, at most 250ms, since
 	// the provider counts a request a little later than the client does.
 	Requests, Tokens limiter.Rate
 	// Factory makes the limiters, whose keys are "requests:MODEL" and

@@ -22,29 +22,29 @@ func Example() {
 	provider.Script(seawalltest.Reply{Text: "Within 30 days [1]."})
 	client, err := seawall.New(seawall.WithBaseURL(provider.URL), seawall.WithModel("test-model"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer client.Close()
 
 	index, err := rag.NewIndex(rag.IndexOptions{})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	err = index.Add(ctx,
 		rag.Document{ID: "returns", Text: "Items can be returned within 30 days."},
 		rag.Document{ID: "shipping", Text: "订单满99元免运费。"},
 	)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	pipeline, err := rag.New(index, client, rag.Options{})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	answer, err := pipeline.Query(ctx, rag.Request{Question: "When can I return an item?"})
 	if err != nil { // only a bad question or a cancelled context
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(answer.Outcome, answer.Sources[0].ID, answer.Text)
 	// Output: generated returns Within 30 days [1].
@@ -58,25 +58,25 @@ func ExamplePipeline_Stream() {
 	provider.Script(seawalltest.Reply{Text: "满99元就不用付运费。", Break: seawalltest.Cut})
 	client, err := seawall.New(seawall.WithBaseURL(provider.URL), seawall.WithModel("test-model"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer client.Close()
 	index, err := rag.NewIndex(rag.IndexOptions{})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	if err := index.Add(ctx, rag.Document{ID: "shipping", Text: "订单满99元免运费。"}); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	pipeline, err := rag.New(index, client, rag.Options{Wording: rag.Wording{Excerpt: "相关资料：{excerpt}"}})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	shown := ""
 	for event, err := range pipeline.Stream(ctx, rag.Request{Question: "运费是多少？"}) {
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		switch {
 		case event.Sources != nil:
@@ -101,12 +101,12 @@ func ExampleLoadIndex() {
 	defer provider.Close()
 	client, err := seawall.New(seawall.WithBaseURL(provider.URL), seawall.WithModel("test-model"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer client.Close()
 	dir, err := os.MkdirTemp("", "rag")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, "faq.index")
@@ -119,13 +119,13 @@ func ExampleLoadIndex() {
 			index, err = rag.NewIndex(options)
 		}
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		if err := index.Add(ctx, docs...); err != nil { // embeds only the passages that changed
-			log.Fatal(err)
+			panic(err)
 		}
 		if err := index.Save(path); err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		fmt.Println("calls so far:", client.Stats().Calls)
 	}
@@ -157,27 +157,27 @@ func ExampleRewrite() {
 	defer provider.Close()
 	client, err := seawall.New(seawall.WithBaseURL(provider.URL), seawall.WithModel("test-model"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer client.Close()
 	index, err := rag.NewIndex(rag.IndexOptions{})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	if err := index.Add(ctx, rag.Document{ID: "shipping", Text: "Shipping takes three days, or ten to France."}); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	options := rag.Options{Rewrite: rag.Rewrite{History: true}, MinMatch: 0.3}
 	history := []seawall.Message{seawall.User("How long does shipping take?"), seawall.Assistant("Three days [1].")}
 	pipeline, err := rag.New(index, client, options)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for _, question := range []string{"And abroad?", "What is the capital city of France?"} {
 		answer, err := pipeline.Query(ctx, rag.Request{Question: question, History: history})
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		fmt.Println(answer.Outcome)
 	}
@@ -190,11 +190,11 @@ func ExampleRewrite() {
 func ExampleRerank() {
 	client, err := seawall.New(seawall.WithBaseURL("http://127.0.0.1:8000/v1"), seawall.WithModel("large-model"))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	index, err := rag.NewIndex(rag.IndexOptions{})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	pipeline, err := rag.New(index, client, rag.Options{
@@ -203,11 +203,11 @@ func ExampleRerank() {
 		MinMatch: 0.3,
 	})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	answer, err := pipeline.Query(context.Background(), rag.Request{Question: "When can I return an item?"})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(answer.Text, answer.Partial, answer.Timings.Rerank)
 }
@@ -217,17 +217,17 @@ func ExampleReadDocuments() {
 	ctx := context.Background()
 	index, err := rag.NewIndex(rag.IndexOptions{})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	docs, skipped, err := rag.ReadDocuments("testdata/manual")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for _, reason := range skipped {
 		log.Print(reason)
 	}
 	if err := index.Add(ctx, docs...); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	hits, err := index.Retrieve(ctx, rag.Query{
@@ -238,7 +238,7 @@ func ExampleReadDocuments() {
 		},
 	})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(hits[0].ID+"#"+hits[0].Anchor, hits[0].Line, hits[0].Headings)
 	// Output: plans.md#refunds-1 13 [Premium Refunds]

@@ -3,7 +3,6 @@ package pgvector_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
@@ -16,21 +15,21 @@ func Example() {
 	ctx := context.Background()
 	pool, err := pgxpool.New(ctx, "postgres://localhost/shop")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer pool.Close()
 	store, err := pgvector.New(ctx, pool, pgvector.Options{})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	acme := map[string]string{"tenant": "acme"}
 	if err := store.Add(ctx, rag.Document{ID: "acme/returns", Text: "Items can be returned within 30 days.", Metadata: acme}); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	hits, err := store.Retrieve(ctx, rag.Query{Text: "returns", Filter: acme})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(hits[0].Text)
 }
