@@ -78,9 +78,15 @@ func (k *call) earnForSuccess() {
 }
 
 func (k *call) earnRetries(n float64) {
+	cfg := k.client.cfg
+	active := k.route.active.Load()
 	// A burst of active calls keeps all that it earns.
-	burst := k.client.cfg.retry.Budget * float64(k.route.active.Load())
-	k.route.retries.earn(n, max(maxSavedRetries, burst))
+	most := max(maxSavedRetries, cfg.retry.Budget*float64(active))
+	if !cfg.explicit.budget && active > maxSavedRetries {
+		// Requests that hang gather in their slots, and may all time out together.
+		most = max(most, float64(k.client.slots.heldBy(&k.route.share)))
+	}
+	k.route.retries.earn(n, most)
 }
 
 // payForRetry reports whether the budget allows a retry after a.

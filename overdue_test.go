@@ -1,6 +1,7 @@
 package seawall_test
 
 import (
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -133,6 +134,26 @@ func TestStreamWithPausesKeepsItsSlot(t *testing.T) {
 		})
 		if resp, err := collect(t.Context(), c, ask("slow")); err != nil || resp.Text() != slow.Text || sentWith(srv, "slow") > 1 {
 			t.Errorf("got %d bytes, %v", len(resp.Text()), err)
+		}
+	})
+}
+
+// Hung requests run on while others are answered. When the traffic ends they all time out
+// at once, and there are more of them than the budget usually saves for.
+func TestRequestsThatHungAmongAnswersAreAllRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const calls = 900
+		c, srv := connect(t, seawalltest.Options{Delay: time.Second}, seawall.WithConcurrency(seawall.Concurrency{Limit: calls}))
+		for range calls / 3 {
+			srv.Script(seawalltest.Reply{Break: seawalltest.Stall}, seawalltest.Reply{Text: "a"}, seawalltest.Reply{Text: "b"})
+		}
+		errs := together(calls, func(i int) error {
+			time.Sleep(time.Duration(i) * 100 * time.Millisecond)
+			_, err := c.Chat(t.Context(), ask(strconv.Itoa(i)))
+			return err
+		})
+		if n := matching(errs, nil); n != calls {
+			t.Errorf("%d of %d calls were answered", n, calls)
 		}
 	})
 }
