@@ -407,19 +407,24 @@ func TestFirstTokenThatIsSetHoldsWhenAnotherModelNeedsTheSlot(t *testing.T) {
 }
 
 func TestSlowModelLosesNoCallToAnotherThatNeedsItsSlots(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c, _ := connect(t, seawalltest.Options{Delay: 20 * time.Second})
-		errs := together(80, func(i int) error {
-			req := ask(strconv.Itoa(i))
-			if i >= 50 {
-				time.Sleep(time.Second)
-				req.Model = "other"
+	for _, deadline := range []time.Duration{55 * time.Second, 5 * time.Minute} {
+		virtual(t, deadline.String(), func(t *testing.T) {
+			c, srv := connect(t, seawalltest.Options{Delay: 20 * time.Second})
+			errs := together(80, func(i int) error {
+				req := ask(strconv.Itoa(i))
+				if i >= 50 {
+					time.Sleep(time.Second)
+					req.Model = "other"
+				}
+				_, err := c.Chat(within(t, deadline), req)
+				return err
+			})
+			if n := matching(errs, nil); n != len(errs) {
+				t.Errorf("a healthy provider answered %d of %d calls", n, len(errs))
 			}
-			_, err := c.Chat(within(t, 5*time.Minute), req)
-			return err
+			if n := srv.Stats().Requests; deadline > time.Minute && n != len(errs) {
+				t.Errorf("%d requests, though no call was in a hurry", n)
+			}
 		})
-		if n := matching(errs, nil); n != len(errs) {
-			t.Errorf("a healthy provider answered %d of %d calls", n, len(errs))
-		}
-	})
+	}
 }

@@ -87,8 +87,11 @@ func (a *attempt) slotIsNeeded() bool {
 // should be left to k's. It reports whether any model holds such slots.
 func (k *call) reclaimFromHungModel() bool {
 	holders := k.client.slots.overShare(&k.route.share)
+	// With more time than that, k can wait for the read timeout to free a slot.
+	deadline := k.deadline()
+	hurry := !deadline.IsZero() && deadline.Sub(k.start) < 2*defaultTimeouts.Read
 	for _, a := range holders {
-		if a.watchdog.cutIfHung(!k.deadline().IsZero()) {
+		if a.watchdog.cutIfHung(hurry) {
 			break
 		}
 	}

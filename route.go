@@ -73,6 +73,9 @@ func (c *Client) route(key routeKey) *route {
 	if len(c.routes) >= maxRoutes {
 		c.evictRoute()
 	}
+	if len(c.routes) >= maxRoutes {
+		c.evictRoute() // a second, so that the map shrinks after a burst of active routes
+	}
 	r := &route{routeKey: key, quota: c.quotas.of(key.model)}
 	r.hedges.balance = firstHedges
 	r.earlyRetries.balance = firstEarlyRetries

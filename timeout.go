@@ -96,6 +96,7 @@ type watchdog struct {
 	entered time.Time
 	due     time.Time // zero while the timer is stopped
 	reused  bool      // the connection had carried an earlier request
+	allowed bool      // the provider has given a reason for its silence
 }
 
 // start begins the wait for a's reply, and returns the context for its request.
@@ -134,6 +135,7 @@ func (w *watchdog) allow(limit time.Duration) {
 	w.resume()
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	w.allowed = true
 	w.enterLocked(w.phase, limit)
 }
 
@@ -241,7 +243,7 @@ func (w *watchdog) expire() {
 func (w *watchdog) cutIfHung(hurry bool) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.phase != awaitingReply || w.due.IsZero() {
+	if w.phase != awaitingReply || w.due.IsZero() || w.allowed {
 		return false
 	}
 	age := time.Since(w.entered)
