@@ -51,7 +51,7 @@ func (a *attempt) authorize() error {
 	if err != nil {
 		known := overlay(*e.header, a.rejected)
 		secrets := redact.Secrets(&http.Request{URL: e.modelsURL, Header: known}, a.rejected)
-		cause := redact.Error(fmt.Errorf("Credentials failed: %w", err), secrets) //nolint:staticcheck // the name of a type
+		cause := redact.Error(fmt.Errorf("Credentials failed: %w", err), secrets)
 		return &failure{kind: ErrAuth, cause: &foreignCause{cause}, advice: "nothing was sent; check the Credentials function"}
 	}
 	a.credentials = header.Clone()

@@ -502,7 +502,7 @@ func TestEndpointsGetUniqueNamesAndNoKeyFromTheEnvironment(t *testing.T) {
 }
 
 func TestEndpointPrintsWithoutItsSecrets(t *testing.T) {
-	e := seawall.Endpoint{BaseURL: "http://u:hidden@a.test/v1?key=hidden", APIKey: hiddenKey, Header: http.Header{"Api-Key": {hiddenKey}}}
+	e := seawall.Endpoint{BaseURL: "http://u:hidden@a.test/v1?key=hidden", APIKey: hiddenKey, Header: http.Header{"Api-Key": {hiddenKey}}} //nolint:gosec // a made-up secret
 	c := mustNew(t, seawall.WithEndpoints(e))
 	for _, v := range []any{c, c.Stats()} {
 		wantNoKey(t, v)

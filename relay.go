@@ -45,7 +45,7 @@ func (r recorder) Read(p []byte) (int, error) {
 func (r *relay) awaitFirstBytes() error {
 	var first [1]byte
 	_, err := io.ReadFull(recorder{r}, first[:])
-	if err == io.EOF { //nolint:errorlint // Read wraps every other
+	if err == io.EOF {
 		return fmt.Errorf("%w: the stream had no output", dialect.ErrIncomplete)
 	}
 	r.ready = r.held.Len()

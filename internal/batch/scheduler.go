@@ -64,9 +64,9 @@ func newScheduler[Req, Resp any](ctx context.Context, call func(context.Context,
 	if s.callerStop == nil {
 		s.callerStop = ctx
 	}
-	s.stopping, s.markStopping = context.WithCancel(s.callerStop)
+	s.stopping, s.markStopping = context.WithCancel(s.callerStop) //nolint:gosec // the scheduler keeps it, and calls it as it ends
 	hint.Stop = s.stopping
-	s.ctx, s.cancel = context.WithCancel(step.With(ctx, hint))
+	s.ctx, s.cancel = context.WithCancel(step.With(ctx, hint)) //nolint:gosec // the same
 	return s
 }
 

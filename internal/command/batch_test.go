@@ -369,7 +369,7 @@ func TestRefusalsNameTheRemedy(t *testing.T) {
 		"-protocol anthropic":    "ANTHROPIC_BASE_URL",
 		"-system Be brief":       "is not a flag",
 		"-demo -base-url http:x": "drop it",
-		"-tempalte x":            "see seawall batch -help",
+		"-prompt-text x":         "see seawall batch -help",
 	} {
 		d.refused(classify+" "+flags, words)
 	}

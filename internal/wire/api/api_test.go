@@ -11,7 +11,7 @@ import (
 const vertex = "/v1/projects/p/locations/l/publishers/"
 
 func TestAddresses(t *testing.T) {
-	for target, want := range map[string]string{
+	for target, want := range map[string]string{ //nolint:gosec // "tokens" is in paths, which are no credentials
 		"/v1/chat/completions/":                                   "chat chat.Protocol body",
 		"/openai/deployments/east/chat/completions?api-version=1": "chat chat.Protocol body east",
 		"/v1/embeddings":                                          "embeddings chat.Protocol body",

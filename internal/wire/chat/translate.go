@@ -88,7 +88,7 @@ func foldExtra(r *wire.Request, protocol string) error {
 		}
 		folded, err := fold(r, name, wire.ExtraJSON(r.Extra[name]), field)
 		if err != nil {
-			return fmt.Errorf("Extra[%q] for %s: %w", name, protocol, err)
+			return fmt.Errorf("ChatRequest.Extra[%q] for %s: %w", name, protocol, err)
 		}
 		if folded {
 			delete(r.Extra, name)
