@@ -11,7 +11,7 @@ import (
 //	go test -run Defaults/blip -v -clients all
 func TestDefaults(t *testing.T) {
 	rows := slices.Concat(errorRows, slowRows, throttleRows, adaptiveRows, shortRows)
-	rows = underRace(rows, "blip", "hang-20s", "failover-hang", "chain-healthy", "quota-bare", "quota-anthropic")
+	rows = underRace(rows, "blip", "hang-20s", "failover-hang", "chain-healthy", "quota-bare", "quota-anthropic", "adaptive-slower")
 	testRows(t, rows, []contender{plainContender, {failsafeName, newFailsafe}, {seawallName, newSeawall}})
 }
 

@@ -33,8 +33,8 @@ type overloaded struct {
 func (o overloaded) row(name, title string, leastShare float64) scenario {
 	s := row(name, "Adaptive, overloaded "+title, func(t trial) (result, error) {
 		adaptive, err := o.goodput(t, 0)
-		if err != nil || raceDetector { // which checks no target
-			return values(adaptive, 0, 0), err
+		if err != nil {
+			return result{}, err
 		}
 		fixed, err := o.goodput(t, o.bestLimit)
 		return values(adaptive, fixed, 100*adaptive/fixed), err

@@ -39,8 +39,6 @@ type quota struct {
 	// These stand in for what a provider leaves out of its headers.
 	guessedLimit  int64
 	guessedPeriod time.Duration
-	noReset       bool
-	corrections   int // the 429s in a row that lengthened guessedPeriod
 
 	bucket bucket
 }
@@ -66,13 +64,12 @@ func (q *quota) observe(now time.Time, i int, w dialect.Window) {
 
 	// A reset counts from some moment between the request and its reply.
 	reset, from := w.Reset, now
-	q.noReset = w.Reset == 0 && !w.Dated
 	switch {
 	case w.Dated:
 		// The date may have been rounded up. To be early costs only a 429.
 		reset = max(now.Add(w.Reset-time.Second).Sub(e.at), 1)
 		from = e.at
-	case q.noReset:
+	case w.Reset == 0:
 		reset = q.period(e, w)
 		from = e.at
 	}
@@ -119,6 +116,13 @@ func (q *quota) period(e *entry, w dialect.Window) time.Duration {
 	if oldest, ok := q.ledger.reached(w.Unit, e.through(w.Unit)-missing+1); ok {
 		q.guessedPeriod = max(q.guessedPeriod, e.at.Sub(oldest))
 	}
+	// The charge before those is back already. A guess that is too short costs a 429,
+	// but one that is too long would starve the traffic, so this bound wins.
+	if before := e.through(w.Unit) - missing - e.charge[w.Unit]/2; before > 0 {
+		if returned, ok := q.ledger.reached(w.Unit, before); ok {
+			q.guessedPeriod = min(q.guessedPeriod, e.at.Sub(returned))
+		}
+	}
 	q.guessedPeriod = min(max(q.guessedPeriod, shortestGuess), longestGuess)
 	return q.guessedPeriod
 }
@@ -147,21 +151,15 @@ func (q *quota) refused(now time.Time, n int64, asked time.Duration) {
 	}
 	if q.guessedPeriod > 0 {
 		q.correctPeriod(now.Add(asked), short)
-	}
-	// Two things show a steady refill: the provider expects room much sooner than we
-	// do, or no length of window explains its refusals.
-	const mostCorrections = 2
-	sooner := q.wait(now, n, forever) > asked+asked/4+slack(q.window)
-	if !sooner && q.corrections <= mostCorrections {
 		return
 	}
-	perUnit := float64(asked) / float64(short)
-	if q.noReset {
-		// No reset will correct this rate, and asked may be only the end of a unit's
-		// time. Too slow a rate is safe, since the next reading shows the room.
-		perUnit = max(perUnit, float64(longestGuess)/float64(q.reading.Limit))
+	// If the provider expects room much sooner than we do, it refills steadily.
+	if q.wait(now, n, forever) > asked+asked/4+slack(q.window) {
+		// asked may be only the end of a unit's time, so a named period is a better guide.
+		named := min(q.reading.Period, longestGuess)
+		perUnit := max(float64(asked)/float64(short), float64(named)/float64(q.reading.Limit))
+		q.bucket = bucket{perUnit: perUnit, steady: true}
 	}
-	q.bucket = bucket{perUnit: perUnit, steady: true}
 }
 
 // correctPeriod learns the window from a time at which short more units will be back.
@@ -173,11 +171,6 @@ func (q *quota) correctPeriod(back time.Time, short int64) {
 		return
 	}
 	period := min(back.Sub(made), longestGuess)
-	if period > q.guessedPeriod+slack(period) {
-		q.corrections++
-	} else {
-		q.corrections = 0
-	}
 	q.guessedPeriod = period
 	q.window = period
 	q.reading.Reset = period
