@@ -288,7 +288,7 @@ func (m *admission) stillWorthWaiting() error {
 	if m.waited && m.tooLate() {
 		return &waitq.LateError{}
 	}
-	return nil
+	return m.call.leaveWaitToBatch()
 }
 
 // stuckBehindTimeouts sends a call to its fallback, rather than let it wait for

@@ -66,16 +66,20 @@ func (m *admission) explainLate(late *waitq.LateError) *failure {
 				"; raise Concurrency.Limit, the deadline or Timeouts.Total, or send less",
 		}
 	}
-	paused := m.call.lane.paused()
-	f := &failure{kind: ErrRateLimited, retry: true, wait: max(late.Wait, paused)}
+	f := &failure{kind: ErrRateLimited, retry: true, wait: late.Wait}
 	f.advice = "the quota has no room in time for an answer; raise the quota or the deadline, or send less"
-	if paused > 0 {
-		f.advice = fmt.Sprintf("the provider has asked for a pause, of which %v remain", f.wait.Round(time.Millisecond))
+	if paused := m.call.lane.paused(); paused > 0 {
+		f = pausedFailure(max(late.Wait, paused))
 	}
 	if !m.deadline.IsZero() && !time.Now().Before(m.deadline) {
 		f.also = errDeadline
 	}
 	return f
+}
+
+func pausedFailure(left time.Duration) *failure {
+	advice := fmt.Sprintf("the provider has asked for a pause, of which %v remain", left.Round(time.Millisecond))
+	return &failure{kind: ErrRateLimited, retry: true, wait: left, advice: advice}
 }
 
 func (m *admission) explainFull(err error) *failure {

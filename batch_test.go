@@ -254,6 +254,19 @@ func TestBatchRidesOutAnOutage(t *testing.T) {
 	}
 }
 
+// The client pauses for 2 minutes at most, and rows that wait in it must not go then.
+func TestBatchSendsNothingUntilALongWaitIsOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, srv := connect(t, seawalltest.Options{Delay: time.Second}, seawall.WithConcurrency(seawall.Concurrency{Limit: 2}))
+		srv.SetFaults(seawalltest.Fault{Rate: 1, Status: 429, RetryAfter: 5 * time.Minute, Delay: time.Second})
+		time.AfterFunc(5*time.Minute, func() { srv.SetFaults() })
+		got := runBatch(t.Context(), t, c, 20, seawall.BatchOptions{Workers: 20})
+		if refused := srv.Stats().Requests - 20; got.answered != 20 || refused != 2 {
+			t.Errorf("got %+v, with %d requests refused", got, refused)
+		}
+	})
+}
+
 func TestBatchWaitsForOneRowWhenTheProviderIsPlainlyDown(t *testing.T) {
 	for _, down := range []error{seawall.ErrConnection, seawall.ErrCircuitOpen, seawall.ErrRateLimited, seawall.ErrConnectTimeout} {
 		virtual(t, down.Error(), func(t *testing.T) {

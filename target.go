@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"sync/atomic"
+	"time"
 
 	"github.com/seawall-go/seawall/internal/pacer"
 )
@@ -26,6 +27,10 @@ type target struct {
 	aside   setAside     // after the endpoint said that it has no such model
 	speed   speed
 	contact contact
+
+	// askedUntil is the end of the latest wait that a 429 asked for, in Unix nanoseconds. The
+	// pacer's pause may end sooner, at Retry.MaxWait.
+	askedUntil atomic.Int64
 
 	quirks atomic.Uint32 // the wire.Quirks that its requests need
 }
@@ -130,6 +135,7 @@ func (t *target) done(a *attempt) {
 	}
 
 	if a.throttled() {
+		t.askedUntil.Store(time.Now().Add(min(a.failed.wait, forever)).UnixNano())
 		t.pacer.Throttle(a.paced, a.reply.Header, a.failed.wait, k.client.cfg.retry.BaseDelay/2)
 	}
 	if a.usageKnown() {

@@ -30,6 +30,26 @@ func (k *call) roomDeadline(entered time.Time) time.Time {
 	return k.throttleDeadline()
 }
 
+// leaveWaitToBatch returns a row to its batch if the provider has asked for longer than the
+// client pauses. The batch waits out all of that, and a row sent sooner would only lengthen it.
+func (k *call) leaveWaitToBatch() error {
+	if k.hint.Stop == nil {
+		return nil
+	}
+	paused := k.lane.paused()
+	if paused == 0 {
+		return nil
+	}
+	asked := forever
+	for _, t := range k.lane.targets {
+		asked = min(asked, time.Until(time.Unix(0, t.askedUntil.Load())))
+	}
+	if asked <= paused+time.Second { // the two clocks were read a moment apart
+		return nil
+	}
+	return pausedFailure(asked)
+}
+
 // lastStart returns the time after which a request is unlikely to be answered
 // before the deadline, or zero. It leaves a call at least half of its time to
 // wait in, unless even a quick answer would be late. It trusts no fewer than
