@@ -43,7 +43,9 @@ func (o overloaded) row(name, title string, leastShare float64) scenario {
 		figure{name: "the same at the best fixed limit", format: "%.0f"},
 		figure{name: "share of that", format: "%.1f%%", min: leastShare},
 	).onlyFor(seawallName)
-	s.seeds = 3 // each takes seconds
+	if o.clients == 1 {
+		s.seeds = 3 // each takes seconds, and one client varies little
+	}
 	return s
 }
 

@@ -18,8 +18,6 @@ const (
 	someLate, manyLate = 0.12, 0.4
 	// probeEvery is the most rounds at the limit between probes.
 	probeEvery = 12
-	// secondProbe is the rounds until a new baseline is checked, on a server that queues.
-	secondProbe = 3
 	// mostRise bounds what one probe adds to the baseline. Clients that share a server
 	// would otherwise take each other's load for its normal pace.
 	mostRise = 1.25
@@ -188,5 +186,5 @@ func (p *policy) approach(m measurement) {
 // holding reports whether the next round is to keep a limit near its goal. Such a
 // round should be exact, and any other quick.
 func (p *policy) holding() bool {
-	return p.probe == 0 && p.experiment.loadMatters() && p.last.pace <= alarm*p.goal()
+	return p.confirmed && p.probe == 0 && p.experiment.loadMatters() && p.last.pace <= alarm*p.goal()
 }

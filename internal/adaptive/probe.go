@@ -32,9 +32,6 @@ func (p *policy) rebase(m measurement) {
 		p.halve(m)
 		return
 	}
-	if !p.confirmed && p.experiment.mostlyQueue() {
-		p.sinceProbe = probeEvery - secondProbe
-	}
 	p.confirmed = true
 }
 
