@@ -15,7 +15,8 @@ const (
 	busyShare = 0.7
 	// With someLate of the requests timing out, slowness does harm. With manyLate, a
 	// finding that the load is not to blame is put to the test again.
-	someLate, manyLate = 0.12, 0.4
+	someLate = 0.12
+	manyLate = 0.4
 	// probeEvery is the most rounds at the limit between probes.
 	probeEvery = 12
 	// mostRise bounds what one probe adds to the baseline. Clients that share a server

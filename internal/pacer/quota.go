@@ -10,7 +10,10 @@ import (
 const forever = 100 * 365 * 24 * time.Hour
 
 // These bound the guess at a window whose length the headers do not give.
-const shortestGuess, longestGuess = time.Second, time.Minute
+const (
+	shortestGuess = time.Second
+	longestGuess  = time.Minute
+)
 
 // A quota follows one of a provider's limits from its headers.
 //
@@ -63,7 +66,8 @@ func (q *quota) observe(now time.Time, i int, w dialect.Window) {
 	}
 
 	// A reset counts from some moment between the request and its reply.
-	reset, from := w.Reset, now
+	reset := w.Reset
+	from := now
 	switch {
 	case w.Dated:
 		// The date may have been rounded up. To be early costs only a 429.
