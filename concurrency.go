@@ -34,8 +34,8 @@ type Concurrency struct {
 	// quota; past that a call fails at once. The default is 10,000. With Off no call
 	// waits.
 	Queue int
-	// Adaptive moves the limit, from Limit, to about one and a half times what the
-	// provider serves at once, between Min and Max. The defaults are 2 and 2,000.
+	// Adaptive moves the limit, from Limit, to where more load would only slow the
+	// answers, between Min and Max. The defaults are 2 and 2,000.
 	// With endpoints it finds a limit for each, and Max covers all together.
 	Adaptive bool
 	Min, Max int

@@ -20,7 +20,10 @@ import (
 	"github.com/seawall-go/seawall/rag/pgvector"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// Older pgx pools sleep for half a second after they drop a connection, even once closed.
+	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/jackc/pgx/v5/pgxpool.(*Pool).triggerHealthCheck.func1"))
+}
 
 func must(t *testing.T, err error) {
 	t.Helper()
