@@ -108,7 +108,7 @@ func askResponses(ctx context.Context, c connection, model string, stream bool) 
 var claudePrompt = []anthropic.MessageParam{anthropic.NewUserMessage(anthropic.NewTextBlock("hi"))}
 
 func askMessages(ctx context.Context, c connection, model string, stream bool) (string, error) {
-	params := anthropic.MessageNewParams{Model: anthropic.Model(model), MaxTokens: 100, Messages: claudePrompt}
+	params := anthropic.MessageNewParams{Model: model, MaxTokens: 100, Messages: claudePrompt}
 	if !stream {
 		reply, err := c.anthropic().Messages.New(ctx, params)
 		if err != nil || len(reply.Content) == 0 {
