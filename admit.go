@@ -149,22 +149,15 @@ func (m *admission) awaitRoom() error {
 	r.Weight = k.quotaWeight()
 	r.Stale = k.staleAt()
 	r.Deadline = earliest(r.Deadline, k.roomDeadline(m.entered))
-	if k.lane.oversubscribed() {
-		// Other calls will use the quota, so it is not spent on one that may be too late.
-		r.Deadline = earliest(r.Deadline, m.shortWait(r.Stale))
-	}
 	r.Resume = m.isAhead()
 	m.waitUntil = r.Deadline
-	k.cost.By = r.Deadline
+	k.cost.By = earliest(r.Deadline, r.Stale)
 	if k.lane.gate.Len() > 0 {
 		m.waited = true
 		m.lacked = k.lane.latestShortage().shortage
 	}
 	began := time.Now()
 	err := k.lane.gate.Wait(k.waits, r, m.tryRoom)
-	if _, late := errors.AsType[*waitq.LateError](err); late && m.lackedQuota() {
-		k.lane.noteTurnedAway()
-	}
 	if m.lacked.reason != "" {
 		m.atGate += time.Since(began)
 		m.gateReason = m.lacked.reason

@@ -58,8 +58,6 @@ type lane struct {
 
 	// lacking is the latest shortage that a call met here.
 	lacking atomic.Pointer[notedShortage]
-	// turnedAway is when a call last gave up for want of quota, in Unix nanoseconds.
-	turnedAway atomic.Int64
 	// ahead is the call that has left the gate to wait for a slot while room is scarce.
 	// The others stay behind it, or smaller ones would take the room that it waited for.
 	ahead atomic.Pointer[call]

@@ -15,10 +15,6 @@ const (
 	trustedAnswers = 8
 	// slowMargin makes up for the answers that deadlines cut, and so were never timed.
 	slowMargin = 1.25
-	// A quota is oversubscribed for this long after it has turned a call away. A call may
-	// still wait for it for one part in shortWaitParts of its time.
-	oversubscribedFor = 2 * time.Minute
-	shortWaitParts    = 8
 )
 
 // roomDeadline returns when k stops waiting for a pause or a quota, apart from its
@@ -90,22 +86,6 @@ func (k *call) staleAt() time.Time {
 		return time.Time{}
 	}
 	return deadline.Add(-time.Duration(slowMargin * float64(slow)))
-}
-
-// shortWait returns the end of a wait that costs the call little of its chance, or zero.
-func (m *admission) shortWait(stale time.Time) time.Time {
-	least := m.entered.Add(m.deadline.Sub(m.entered) / shortWaitParts)
-	if stale.IsZero() || stale.After(least) {
-		return stale
-	}
-	return least
-}
-
-func (l *lane) noteTurnedAway() { l.turnedAway.Store(time.Now().UnixNano()) }
-
-func (l *lane) oversubscribed() bool {
-	at := l.turnedAway.Load()
-	return at != 0 && time.Since(time.Unix(0, at)) < oversubscribedFor
 }
 
 // earliest returns the earlier of two times, where zero means never.

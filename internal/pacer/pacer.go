@@ -46,7 +46,7 @@ type Cost struct {
 	// MayProbe says that a 429 would cost the request only time, so that it may test
 	// whether a pause is needed.
 	MayProbe bool
-	By       time.Time // when it stops waiting, or zero
+	By       time.Time // when waiting begins to cost it its answer, or zero
 }
 
 // A Mark identifies a request to the Pacer that let it go.

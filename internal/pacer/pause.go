@@ -12,7 +12,7 @@ const (
 	// that one is sent again now and then.
 	sureOdds     = 4.0
 	oddsPerPause = -0.15
-	leastOdds    = -12.0
+	leastOdds    = -9.0
 
 	// The share of requests that pass during a pause is a moving average with passGain.
 	firstPassShare = 0.2
@@ -47,6 +47,40 @@ type pause struct {
 	probeUntil  time.Time     // when the latest probe will have passed
 	refusalTime time.Duration // how long the latest 429 took to come
 	wave        int           // the requests sent since the pause ended
+	recent      recentCount   // of the requests sent during pauses, and not refused
+}
+
+// verdictTime is how long a request must last to have passed.
+func (p *pause) verdictTime() time.Duration { return 2*p.refusalTime + probeMargin }
+
+// recentCount counts events in this interval and the one before.
+type recentCount struct {
+	since             time.Time
+	current, previous int
+}
+
+// add counts an event, and returns how many came before it.
+func (c *recentCount) add(now time.Time, interval time.Duration) int {
+	if age := now.Sub(c.since); age > interval {
+		c.previous = c.current
+		if age > 2*interval {
+			c.previous = 0
+		}
+		c.current = 0
+		c.since = now
+	}
+	before := c.previous + c.current
+	c.current++
+	return before
+}
+
+// remove takes back one event, the oldest.
+func (c *recentCount) remove() {
+	if c.previous > 0 {
+		c.previous--
+	} else if c.current > 0 {
+		c.current--
+	}
 }
 
 // left returns how long the pause still holds requests that do not probe.
@@ -60,7 +94,7 @@ func (p *pause) left(now time.Time) time.Duration {
 // wait returns how long a request must wait.
 func (p *pause) wait(now time.Time, cost Cost) time.Duration {
 	if p.wave >= firstWave && p.odds >= 0 {
-		waveEnd := p.until.Add(min(2*p.refusalTime+probeMargin, longestWave))
+		waveEnd := p.until.Add(min(p.verdictTime(), longestWave))
 		return max(waveEnd.Sub(now), 0)
 	}
 	left := p.left(now)
@@ -84,9 +118,11 @@ func (p *pause) send(now time.Time) bool {
 		return false
 	}
 	if p.odds >= 0 {
-		p.probeUntil = now.Add(2*p.refusalTime + probeMargin)
+		p.probeUntil = now.Add(p.verdictTime())
 	}
-	p.odds = max(p.odds+oddsIfPassed, leastOdds)
+	// A refusal takes back its request's pass, so passes that may yet be refused count in full.
+	undecided := p.recent.add(now, p.verdictTime())
+	p.odds = max(p.odds+oddsIfPassed, leastOdds+oddsIfPassed*float64(undecided))
 	p.passShare += (1 - p.passShare) * passGain
 	return true
 }
@@ -98,6 +134,7 @@ func (p *pause) refuse(now time.Time, mark Mark, length time.Duration) {
 	}
 	switch {
 	case mark.inPause:
+		p.recent.remove()
 		p.odds = min(p.odds-oddsIfPassed+oddsIfRefused, sureOdds+oddsIfRefused)
 		p.passShare = max(p.passShare-passGain, 0)
 		p.confirmed = p.odds >= 0

@@ -102,3 +102,17 @@ func TestOnlyAFirstWaveGoesAsAPauseEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestBurstWithAFewRefusalsDoesNotBringPausesBack(t *testing.T) {
+	now := time.Now()
+	p := pause{count: 2, odds: leastOdds, until: now.Add(time.Second)}
+	for range 40 {
+		p.send(now)
+	}
+	for range 12 {
+		p.refuse(now, Mark{sent: now, inPause: true}, time.Second)
+	}
+	if left := p.left(now); left > 0 {
+		t.Errorf("paused for %v, though 28 of 40 requests passed", left)
+	}
+}
