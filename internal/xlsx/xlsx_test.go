@@ -64,7 +64,7 @@ func TestCellsAreReadAsTheyAreShown(t *testing.T) {
 	}{
 		{7, excelize.Style{CustomNumFmt: new("00000")}, "00007"},
 		{"007", excelize.Style{}, "007"},
-		{13800138000, excelize.Style{}, "13800138000"},
+		{int64(13800138000), excelize.Style{}, "13800138000"},
 		{0.1 + 0.2, excelize.Style{}, "0.3"},
 		{0.25, excelize.Style{NumFmt: 9}, "25%"},
 		{march5, excelize.Style{NumFmt: 14}, "2024-03-05"},
