@@ -77,26 +77,8 @@ const (
 // String returns "closed", "half-open" or "open".
 func (s BreakerState) String() string { return gobreaker.State(s).String() }
 
-const (
-	firstProbeAfter      = time.Second
-	longestProbeInterval = 30 * time.Second
-	// For the first youngOutage, probes are at most youngProbeInterval apart.
-	youngOutage        = 2 * time.Minute
-	youngProbeInterval = 12 * time.Second
-	// One call in refusalsPerProbe probes early, so that heavy traffic loses less.
-	refusalsPerProbe = 50
-	// holdFor is how long into an outage a call waits for it to end.
-	holdFor = 8 * time.Second
-)
-
-// probeInterval returns the time to the next probe of something that has been failing
-// for so long. Most trouble is brief, and the longer it has lasted the longer it will.
-func probeInterval(age time.Duration) time.Duration {
-	if age > youngOutage {
-		return longestProbeInterval
-	}
-	return min(max(age/3, firstProbeAfter), youngProbeInterval)
-}
+// holdFor is how long into an outage a call waits for it to end.
+const holdFor = 8 * time.Second
 
 // breaker guards one target. Its errorRate and its streak say when it opens, and the
 // streak also says whether an open breaker has met an outage or only many errors.
@@ -134,6 +116,8 @@ type ticket struct {
 	sent    time.Time
 	rated   rateTicket
 	flowing bool
+	// repeat says that the call has failed here before while later requests were answered.
+	repeat bool
 }
 
 func newBreaker(cfg *config, event BreakerEvent) *breaker {
@@ -199,19 +183,6 @@ func (b *breaker) refusal(now time.Time) *failure {
 	}
 }
 
-// noteRefusal counts a call that failed for want of anywhere to go.
-func (b *breaker) noteRefusal() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.refusals++
-	if b.flat || b.refusals < refusalsPerProbe || b.probe != 0 {
-		return
-	}
-	if early := b.probedAt.Add(firstProbeAfter); early.Before(b.nextProbe) {
-		b.nextProbe = early
-	}
-}
-
 // admit fills in a ticket, which must be reported, unless the breaker refuses k.
 func (b *breaker) admit(k *call, into *ticket) error {
 	b.mu.Lock()
@@ -222,6 +193,9 @@ func (b *breaker) admit(k *call, into *ticket) error {
 		return refusal
 	}
 	*into = ticket{number: b.streak.send(now), sent: now}
+	if last := k.last; last != nil && last.target != nil && last.target.breaker == b {
+		into.repeat = b.streak.overtook(last.watchdog.number)
+	}
 	b.pending++
 	// A request that always fails would count three times, so by default retries do not.
 	if b.state == BreakerClosed && (b.flat || len(k.failedAt) == 0) {
@@ -233,25 +207,6 @@ func (b *breaker) admit(k *call, into *ticket) error {
 	return nil
 }
 
-// sendProbe also says when a probe that hangs is replaced.
-func (b *breaker) sendProbe(number int, now time.Time) {
-	b.probe = number
-	b.probedAt = now
-	b.refusals = 0
-	interval := b.interval(now)
-	if b.streak.timingOut && !b.flat {
-		interval = max(interval, youngProbeInterval) // each may hold a slot for long
-	}
-	b.nextProbe = now.Add(interval)
-}
-
-func (b *breaker) interval(now time.Time) time.Duration {
-	if b.flat {
-		return b.cfg.OpenFor
-	}
-	return probeInterval(now.Sub(b.openedAt))
-}
-
 // began notes a stream's first output. As a probe, the stream has passed: the others
 // must not be refused for as long as it runs.
 func (b *breaker) began(t *ticket) {
@@ -260,7 +215,7 @@ func (b *breaker) began(t *ticket) {
 	if t.number == 0 {
 		return
 	}
-	b.streak.begin(t.number)
+	b.streak.begin(*t)
 	if t.number > b.closedAfter {
 		t.flowing = true
 		b.flowing++
@@ -278,7 +233,7 @@ func (b *breaker) report(k *call, held *ticket, o outcome) {
 	defer b.mu.Unlock()
 	*held = ticket{}
 	if o == succeeded {
-		b.streak.succeed(t.number)
+		b.streak.succeed(t)
 	} else {
 		b.streak.mark(t.number, requestSettled)
 	}
@@ -336,7 +291,7 @@ func (b *breaker) fail(k *call, t ticket, timeout bool) {
 		}
 	}
 
-	needed := b.streak.needed
+	needed := b.streak.needed()
 	if b.fixedStreak {
 		needed = b.cfg.ConsecutiveFailures
 	}
@@ -461,7 +416,7 @@ func (b *breaker) longestFailure() time.Duration {
 func (b *breaker) answeredAfter(number int) (time.Time, bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.streak.answeredAt, max(b.streak.latestGood, b.streak.latestBegun) > number
+	return b.streak.answeredAt, b.streak.overtook(number)
 }
 
 // silence returns how long the target has had requests without answering any, or has

@@ -16,6 +16,8 @@ const (
 	// A request is probably being answered once it has lasted twice as long as the
 	// failures did, and this much more.
 	answeringMargin = 500 * time.Millisecond
+	// answersAveraged is roughly how many answers make up their usual time.
+	answersAveraged = 8
 	// recentRequests is how many of the latest requests are remembered one by one.
 	recentRequests = 256
 )
@@ -32,15 +34,16 @@ type streak struct {
 	answeredAt              time.Time // when either last rose
 	awaitingSince           time.Time // when the first request after that was sent
 
-	missShare float64
+	missShare  float64
+	answerTime time.Duration // a moving average of the time to an answer or a first output
 
-	length    int // the failures sent after latestGood
-	from      int // the lowest number among them
-	began     time.Time
-	needed    int           // the length at which this run is an outage
-	failTime  time.Duration // the longest that one of them took
-	timingOut bool          // the latest was a timeout
-	midStream bool          // the latest was a stream that had begun
+	length          int // the failures sent after latestGood
+	from            int // the lowest number among them
+	began           time.Time
+	missShareBefore float64       // as it was when this run began
+	failTime        time.Duration // the longest that one of them took
+	timingOut       bool          // the latest was a timeout
+	midStream       bool          // the latest was a stream that had begun
 
 	downSince time.Time // zero unless the run is an outage
 }
@@ -76,28 +79,34 @@ func (s *streak) mark(number int, state requestState) {
 
 // begin notes a stream's first output. That ends a run of failures to begin, but not
 // one of streams that broke later.
-func (s *streak) begin(number int) {
-	s.latestBegun = max(s.latestBegun, number)
-	s.noteAnswer()
-	if !s.midStream && number > s.from {
+func (s *streak) begin(t ticket) {
+	s.latestBegun = max(s.latestBegun, t.number)
+	s.noteAnswer(t)
+	if !s.midStream && t.number > s.from {
 		s.reset()
 	}
 }
 
-func (s *streak) succeed(number int) {
-	s.mark(number, requestSettled)
+func (s *streak) succeed(t ticket) {
+	s.mark(t.number, requestSettled)
 	s.missShare -= s.missShare * missGain
-	s.latestGood = max(s.latestGood, number)
-	s.noteAnswer()
-	if number > s.from {
+	s.latestGood = max(s.latestGood, t.number)
+	s.noteAnswer(t)
+	if t.number > s.from {
 		s.reset()
 	}
 }
 
-func (s *streak) noteAnswer() {
+func (s *streak) noteAnswer(t ticket) {
 	s.answeredAt = time.Now()
 	s.awaitingSince = time.Time{}
+	if !t.flowing {
+		s.answerTime += (s.answeredAt.Sub(t.sent) - s.answerTime) / answersAveraged
+	}
 }
+
+// overtook reports whether a request sent after the one with that number has been answered.
+func (s *streak) overtook(number int) bool { return max(s.latestGood, s.latestBegun) > number }
 
 // longestWait returns the age of the oldest request in flight that no later one has overtaken.
 func (s *streak) longestWait() time.Duration {
@@ -118,10 +127,13 @@ func (s *streak) fail(t ticket, timeout bool) {
 	if t.number < s.latestGood || (!t.flowing && t.number < s.latestBegun) {
 		return
 	}
+	if t.repeat {
+		return // the fault may be its own, and such retries can gather in a queue
+	}
 	if s.length == 0 {
 		s.from = t.number
 		s.began = time.Now()
-		s.needed = surprisingLength(s.missShare)
+		s.missShareBefore = s.missShare
 	}
 	s.length++
 	s.from = min(s.from, t.number)
@@ -130,12 +142,18 @@ func (s *streak) fail(t ticket, timeout bool) {
 	s.midStream = t.flowing
 }
 
-// surprisingLength returns the shortest run of failures that chance does not explain
-// when that share of requests miss. Where one caller's requests are most of the
-// traffic and all fail, ten in a row are nothing unusual.
-func surprisingLength(missShare float64) int {
+// needed returns the length at which this run is an outage, since chance no longer
+// explains it. Where one caller's requests are most of the traffic and all fail, ten in
+// a row are nothing unusual.
+func (s *streak) needed() int {
+	return max(int(math.Ceil(runLength(s.missShareBefore, outageChance))), outageStreak)
+}
+
+// runLength returns how many misses in a row have the given chance, when that share of
+// requests miss.
+func runLength(missShare, chance float64) float64 {
 	share := min(max(missShare, outageChance), maxMissShare)
-	return max(int(math.Ceil(math.Log(outageChance)/math.Log(share))), outageStreak)
+	return math.Log(chance) / math.Log(share)
 }
 
 func (s *streak) reset() {
@@ -145,17 +163,21 @@ func (s *streak) reset() {
 	s.downSince = time.Time{}
 }
 
+// answeringAfter is how long a request lasts before it is probably being answered.
+func (s *streak) answeringAfter() time.Duration { return 2*s.failTime + answeringMargin }
+
 // recovering reports whether one of the newest requests has lasted so much longer than
 // the failures that it is probably being answered. A plain answer takes seconds, and
 // other calls need not be refused meanwhile.
 func (s *streak) recovering(now time.Time) bool {
+	needed := s.needed()
 	failures := 0
-	for n := s.sent; n > max(s.sent-recentRequests, s.latestGood) && failures < s.needed; n-- {
+	for n := s.sent; n > max(s.sent-recentRequests, s.latestGood) && failures < needed; n-- {
 		r := s.recent[n%recentRequests]
 		if r.state == requestFailed {
 			failures++
 		}
-		if r.state == requestPending && now.Sub(r.at) > 2*s.failTime+answeringMargin {
+		if r.state == requestPending && now.Sub(r.at) > s.answeringAfter() {
 			return true
 		}
 	}

@@ -85,6 +85,55 @@ func TestOutageFailsFastAndDrawsFewRequests(t *testing.T) {
 	})
 }
 
+// Where requests failed before an outage, probes fail after it.
+func TestOutageAtAFlakyProviderEndsSoonAfterItDoes(t *testing.T) {
+	for length := 60 * time.Second; length < 72*time.Second; length += 2 * time.Second {
+		virtual(t, length.String(), func(t *testing.T) {
+			from := time.Now().Add(time.Minute)
+			until := from.Add(length)
+			var before, after atomic.Int32
+			c, _ := connect(t, seawalltest.Options{Answer: func(r seawalltest.Request) seawalltest.Reply {
+				switch {
+				case r.Arrived.Before(from) && before.Add(1)%3 != 0:
+					return seawalltest.Reply{}
+				case r.Arrived.After(until) && after.Add(1) > 2:
+					return seawalltest.Reply{}
+				}
+				return seawalltest.Reply{Status: 500}
+			}})
+			for _, call := range traffic(t, c, 360, 500*time.Millisecond) {
+				if call.began > time.Minute+length+15*time.Second && call.err != nil {
+					t.Fatalf("15s after the outage: %+v", call)
+				}
+			}
+		})
+	}
+}
+
+func TestRetriesOfBadPromptsInARowAreNoOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, _ := connect(t, seawalltest.Options{Answer: func(r seawalltest.Request) seawalltest.Reply {
+			if strings.HasPrefix(r.Prompt, "poison") {
+				return seawalltest.Reply{Status: 500}
+			}
+			return seawalltest.Reply{}
+		}})
+		// Others are answered among the first attempts, but not among the retries.
+		together(40, func(i int) error {
+			time.Sleep(time.Duration(i) * time.Millisecond)
+			prompt := strconv.Itoa(i)
+			if i%5 == 0 {
+				prompt = "poison " + prompt
+			}
+			_, err := c.Chat(t.Context(), ask(prompt))
+			return err
+		})
+		if state := breakerState(c); state != seawall.BreakerClosed {
+			t.Errorf("the breaker is %v", state)
+		}
+	})
+}
+
 func TestManyErrorsRefuseOnlyCallsWithAFallback(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, srv := connect(t, everyNth(2, seawalltest.Reply{Status: 500}, seawalltest.Reply{}), noRetry)
