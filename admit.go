@@ -148,6 +148,7 @@ func (m *admission) awaitRoom() error {
 	r := m.request()
 	r.Weight = k.quotaWeight()
 	r.Stale = k.staleAt()
+	r.Price = k.quotaPrice()
 	r.Deadline = earliest(r.Deadline, k.roomDeadline(m.entered))
 	r.Resume = m.isAhead()
 	m.waitUntil = r.Deadline
@@ -232,7 +233,7 @@ func (m *admission) awaitSlot() error {
 	k := m.call
 	r := m.request()
 	// A call that has waited for quota goes first, or smaller ones would take the room.
-	r.Front = r.Front || (m.isAhead() && m.lackedQuota())
+	r.Front = r.Front || (m.isAhead() && m.lacked.ofQuota())
 	m.waitUntil = r.Deadline
 	m.waited = m.waited || k.client.slots.queue.Len() > 0
 
@@ -291,10 +292,6 @@ func (m *admission) stuckBehindTimeouts() error {
 		return &failure{kind: ErrOverloaded, retry: true, advice: "every slot is taken, and the provider has stopped answering"}
 	}
 	return nil
-}
-
-func (m *admission) lackedQuota() bool {
-	return m.lacked.reason == reasonQuota || m.lacked.reason == reasonCooldown
 }
 
 func (m *admission) request() waitq.Request {

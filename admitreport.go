@@ -48,7 +48,7 @@ func (m *admission) explain(err error) *failure {
 	if !errors.Is(&f, ErrTimeout) {
 		return &f
 	}
-	if m.lackedQuota() {
+	if m.lacked.ofQuota() {
 		f.also = errors.Join(f.also, ErrRateLimited)
 		f.advice = strings.TrimPrefix(f.advice+"; the call was still waiting for quota", "; ")
 	} else if m.waited {
@@ -59,7 +59,7 @@ func (m *admission) explain(err error) *failure {
 }
 
 func (m *admission) explainLate(late *waitq.LateError) *failure {
-	if !m.lackedQuota() {
+	if !m.lacked.ofQuota() {
 		return &failure{
 			kind: ErrOverloaded, also: errDeadline, cause: late, retry: true,
 			advice: "no slot came free in time for an answer" + m.limitNote() +
@@ -84,7 +84,7 @@ func pausedFailure(left time.Duration) *failure {
 
 func (m *admission) explainFull(err error) *failure {
 	f := &failure{kind: ErrOverloaded, cause: err, retry: true}
-	if !m.lackedQuota() {
+	if !m.lacked.ofQuota() {
 		f.advice = "every slot is taken" + m.limitNote() + "; raise Concurrency.Limit or Concurrency.Queue, or send less"
 		return f
 	}

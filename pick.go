@@ -52,6 +52,9 @@ type shortage struct {
 	wait   time.Duration // zero for a slot
 }
 
+// ofQuota reports whether the call waits for a quota or a pause, and not for a slot.
+func (s shortage) ofQuota() bool { return s.reason == reasonQuota || s.reason == reasonCooldown }
+
 // or returns the shortage of a call that needs only one of s and other to end.
 func (s shortage) or(other shortage) shortage {
 	switch {

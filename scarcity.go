@@ -53,3 +53,18 @@ func (m *admission) stepBack() {
 		l.gate.Wake()
 	}
 }
+
+// quotaPrice returns what k is expected to take from the provider's quota before it is
+// answered, or zero unless that quota is short. A call that has failed may well fail again.
+// A Quota that the user gave has no prices, since it promises the order of arrival.
+func (k *call) quotaPrice() float64 {
+	l := k.lane
+	if !l.latestShortage().ofQuota() || !l.scarce() {
+		return 0
+	}
+	t := l.targets[0]
+	if k.route.quota != nil || t.quota != nil {
+		return 0
+	}
+	return t.pacer.Price(k.cost) * float64(1+k.tries)
+}

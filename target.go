@@ -139,7 +139,7 @@ func (t *target) done(a *attempt) {
 		t.pacer.Throttle(a.paced, a.reply.Header, a.failed.wait, k.client.cfg.retry.BaseDelay/2)
 	}
 	if a.usageKnown() {
-		t.pacer.Used(a.paced, a.usage.PromptTokens-a.usage.CachedTokens, a.usage.CompletionTokens)
+		t.pacer.Used(a.paced, a.usage.PromptTokens, a.usage.CachedTokens, a.usage.CompletionTokens)
 	}
 	if a.failed == nil && k.info.Stream {
 		k.route.wholeStream.Add(a.providerTime(), a.usage.CompletionTokens)

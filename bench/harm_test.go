@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -17,13 +18,17 @@ import (
 )
 
 var (
-	drawsFlag = flag.Int("draws", 0, "number of draws for TestNoHarm (default 36, or 4 under -race; 1 with -draw)")
+	drawsFlag = flag.Int("draws", 0, "number of draws for TestNoHarm (default 36 and some hard ones, or 4 under -race; 1 with -draw)")
 	drawFlag  = flag.Uint64("draw", 0, "first draw for TestNoHarm (default 1)")
 )
 
-// knownMiss is a draw that seawall fails in most runs, so it runs only when a flag asks
-// for it. Few of its calls can meet their deadline, and so few probes end its outage.
+// knownMiss is a draw that seawall fails in some runs, so it runs only when a flag asks
+// for it. It begins with an outage, and after that three in four probes still miss.
 const knownMiss = 32
+
+// hardDraws run after the first draws, unless a flag says which to run. They have a flaky
+// provider's outage, poisoned calls behind a quota, and more demand than a quota allows.
+var hardDraws = []uint64{374, 759, 1072, 546, 946, 1529, 1356, 1707, 1865}
 
 // TestNoHarm draws conditions at random and holds seawall, with its defaults, to
 // plain retry: its successes are within 3 points, for at most 1.2 times the
@@ -34,21 +39,9 @@ const knownMiss = 32
 //	go test -run NoHarm -draws 2000 -timeout 0
 //	go test -run NoHarm -draw 17 -v
 func TestNoHarm(t *testing.T) {
-	draws := 36
-	switch {
-	case *drawsFlag > 0:
-		draws = *drawsFlag
-	case *drawFlag > 0:
-		draws = 1
-	case raceDetector:
-		draws = 4
-	}
 	collectLess(t)
-	for i := range uint64(draws) {
-		c := drawConditions(cmp.Or(*drawFlag, 1) + i)
-		if c.draw == knownMiss && *drawsFlag == 0 && *drawFlag == 0 {
-			continue
-		}
+	for _, draw := range chosenDraws() {
+		c := drawConditions(draw)
 		t.Run(fmt.Sprint(c.draw), func(t *testing.T) {
 			t.Parallel()
 			plain := c.try(t, plainContender)
@@ -63,6 +56,25 @@ func TestNoHarm(t *testing.T) {
 			c.judge(t, ours, plain)
 		})
 	}
+}
+
+func chosenDraws() []uint64 {
+	switch {
+	case *drawsFlag > 0 || *drawFlag > 0:
+		return drawsFrom(cmp.Or(*drawFlag, 1), max(*drawsFlag, 1))
+	case raceDetector:
+		return drawsFrom(1, 4)
+	}
+	first := slices.DeleteFunc(drawsFrom(1, 36), func(draw uint64) bool { return draw == knownMiss })
+	return append(first, hardDraws...)
+}
+
+func drawsFrom(first uint64, n int) []uint64 {
+	draws := make([]uint64, n)
+	for i := range draws {
+		draws[i] = first + uint64(i)
+	}
+	return draws
 }
 
 func (c *conditions) judge(t *testing.T, ours, plain outcome) {

@@ -54,8 +54,8 @@ type Mark struct {
 	number int64 // zero if the Pacer was not counting
 	cost   Cost
 
-	sent    time.Time
-	inPause bool
+	sent time.Time
+	test test
 }
 
 // Paused returns what remains of the pause after a 429.
@@ -99,7 +99,7 @@ func (p *Pacer) Take(cost Cost) (Mark, time.Duration) {
 	if wait := p.wait(now, cost); wait > 0 {
 		return mark, wait
 	}
-	mark.inPause = p.pause.send(now)
+	mark.test = p.pause.send(now)
 	return p.count(now, mark), 0
 }
 
@@ -207,16 +207,32 @@ func (p *Pacer) Throttle(mark Mark, h http.Header, asked, usual time.Duration) {
 	}
 }
 
-// Used says what an answered request really used: the prompt tokens that were not
-// read from a cache, and those of the answer. Some quotas count these, and not the
-// request's Cost.
-func (p *Pacer) Used(mark Mark, input, output int) {
+// Used says what an answered request really used: the tokens of its prompt, those of
+// them that were read from a cache, and those of the answer. Later requests are charged
+// accordingly, since a Cost is only an estimate.
+func (p *Pacer) Used(mark Mark, prompt, cached, output int) {
 	if p.quiet.Load() {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.usage.add(mark.cost, input, output)
+	p.usage.add(mark.cost, prompt, cached, output)
+}
+
+// Price returns the largest share of a quota that a request would take. Where the provider
+// reports none it returns the request's tokens, since those may be what is limited.
+func (p *Pacer) Price(cost Cost) float64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	charge := p.usage.charge(cost)
+	if len(p.quotas) == 0 {
+		return float64(charge[dialect.Tokens])
+	}
+	var share float64
+	for _, q := range p.quotas {
+		share = max(share, float64(charge[q.reading.Unit])/float64(q.reading.Limit))
+	}
+	return share
 }
 
 // Room is what a provider's headers say is left of its quotas.

@@ -207,9 +207,26 @@ func TestAnthropicChargesWhatIsUsed(t *testing.T) {
 		large := Cost{Input: 20_000, Output: 8000}
 		for uncached, wantWait := range map[int]bool{1000: false, 20_000: true} {
 			p := New(time.Minute)
-			p.Used(answer(p, large, h), uncached, 200)
+			p.Used(answer(p, large, h), large.Input, large.Input-uncached, 200)
 			if wait := p.Wait(large); (wait > 0) != wantWait {
 				t.Errorf("with %d tokens not cached, the wait is %v", uncached, wait)
+			}
+		}
+	})
+}
+
+func TestEstimatesAreScaledToThePromptsThatWereReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := http.Header{}
+		h.Set("x-ratelimit-limit-tokens", "50000")
+		h.Set("x-ratelimit-remaining-tokens", "1500")
+		h.Set("x-ratelimit-reset-tokens", "1m")
+		cost := Cost{Input: 2000}
+		for reported, wantWait := range map[int]bool{1000: false, 2000: true} {
+			p := New(time.Minute)
+			p.Used(answer(p, cost, h), reported, 0, 200)
+			if wait := p.Wait(cost); (wait > 0) != wantWait {
+				t.Errorf("with prompts of %d tokens, the wait is %v", reported, wait)
 			}
 		}
 	})

@@ -2,26 +2,29 @@ package pacer
 
 import "time"
 
-// These are natural logarithms of the odds that a pause is needed. They weigh a provider
-// that refuses nine in ten requests during a pause against one that refuses three in ten.
+// A pause is tested after 2^level of its length, and at the latest after 2^highestTest.
+// Each level above that doubles the number of pauses from one tested pause to the next.
 const (
-	firstOdds     = 2.0
-	oddsIfRefused = 1.1
-	oddsIfPassed  = -1.95
-	// At sureOdds no request is sent to find out. Each new pause adds oddsPerPause, so
-	// that one is sent again now and then.
-	sureOdds     = 4.0
-	oddsPerPause = -0.15
-	leastOdds    = -9.0
+	firstLevel   = -3
+	highestTest  = -1
+	highestLevel = 2
+	lowestLevel  = -14
+	// A refused test raises the level by one, and a passed one lowers it by levelsPerPass.
+	// So the level sinks while more than a quarter of the tests pass.
+	levelsPerPass = 3
+)
 
+const (
 	// The share of requests that pass during a pause is a moving average with passGain.
 	firstPassShare = 0.2
 	leastPassShare = 0.1
 	passGain       = 1.0 / 16
 
-	// A probe has passed once it has lasted twice as long as the latest 429 did, and this
+	// A test has passed once it has lasted twice as long as the latest 429 did, and this
 	// much more.
-	probeMargin = 50 * time.Millisecond
+	verdictMargin = 50 * time.Millisecond
+	// A pause that is tested within 1/briefShare of its length is not worth a queue.
+	briefShare = 16
 
 	// When a pause ends, firstWave requests go at once. The rest wait until those could
 	// have been refused, but at most longestWave. Otherwise each slot that a client has
@@ -30,101 +33,84 @@ const (
 	longestWave = 500 * time.Millisecond
 )
 
-// A pause holds a model's requests back after a 429. That is right when a quota is spent,
-// since they would be refused too. But a provider that is short of capacity refuses a share
-// of the requests at random, and a pause after each would stop nearly all traffic.
+// A pause holds a model's requests back after a 429. That is right for as long as they
+// would be refused too, which may be much less than the wait that was asked. Providers round
+// that wait up, and one that is short of capacity refuses a share of requests at random.
 //
-// A sequential probability ratio test tells the two apart. From the second pause on, single
-// requests go during a pause while the odds are unclear. If they pass, pauses are lifted,
-// until the requests sent during them are mostly refused again.
+// So from the second pause on, one request goes early as a test, and if it passes the pause
+// is over. The time of the test is found by stochastic approximation: a pass brings the next
+// one forward, and a refusal puts it back. Under random refusals the pauses shrink to
+// nothing. Under a quota that is spent they are kept whole, and seldom tested.
 type pause struct {
-	until time.Time
-	count int     // the pauses so far
-	odds  float64 // that a pause is needed
+	until time.Time // as the provider asked
+	count int       // the pauses so far
+
+	level    int       // at which this pause began
+	untested int       // the pauses still to be kept whole, this one included
+	refusals int       // of this pause's tests
+	testAt   time.Time // when the next test may go
+	brief    bool      // that is so soon after the 429 that nobody is held for it
+	passedAt time.Time // when the latest test will have passed; zero if it was refused
 
 	passShare   float64
-	confirmed   bool          // a probe of this pause was refused
-	probeUntil  time.Time     // when the latest probe will have passed
 	refusalTime time.Duration // how long the latest 429 took to come
 	wave        int           // the requests sent since the pause ended
-	recent      recentCount   // of the requests sent during pauses, and not refused
+}
+
+// A test is a request that goes during a pause. It counts as passed once it has lasted
+// for a while, since a plain answer takes long to come.
+type test struct {
+	pause int  // its count; zero for a request that is no test
+	due   bool // it went at the time for a test, and not sooner as a last chance
 }
 
 // verdictTime is how long a request must last to have passed.
-func (p *pause) verdictTime() time.Duration { return 2*p.refusalTime + probeMargin }
+func (p *pause) verdictTime() time.Duration { return 2*p.refusalTime + verdictMargin }
 
-// recentCount counts events in this interval and the one before.
-type recentCount struct {
-	since             time.Time
-	current, previous int
-}
+func (p *pause) tested() bool { return !p.passedAt.IsZero() }
 
-// add counts an event, and returns how many came before it.
-func (c *recentCount) add(now time.Time, interval time.Duration) int {
-	if age := now.Sub(c.since); age > interval {
-		c.previous = c.current
-		if age > 2*interval {
-			c.previous = 0
-		}
-		c.current = 0
-		c.since = now
+// end returns when the pause is over, unless there is another 429.
+func (p *pause) end() time.Time {
+	if p.tested() {
+		return earlier(p.until, p.passedAt)
 	}
-	before := c.previous + c.current
-	c.current++
-	return before
+	return p.until
 }
 
-// remove takes back one event, the oldest.
-func (c *recentCount) remove() {
-	if c.previous > 0 {
-		c.previous--
-	} else if c.current > 0 {
-		c.current--
-	}
-}
-
-// left returns how long the pause still holds requests that do not probe.
+// left returns how long the pause still holds requests that are not tests.
 func (p *pause) left(now time.Time) time.Duration {
-	if p.odds >= 0 {
-		return max(p.until.Sub(now), 0)
+	if p.brief {
+		return 0
 	}
-	return max(min(p.until.Sub(now), p.probeUntil.Sub(now)), 0)
+	return max(p.end().Sub(now), 0)
 }
 
 // wait returns how long a request must wait.
 func (p *pause) wait(now time.Time, cost Cost) time.Duration {
-	if p.wave >= firstWave && p.odds >= 0 {
-		waveEnd := p.until.Add(min(p.verdictTime(), longestWave))
+	if p.wave >= firstWave && !p.brief {
+		waveEnd := p.end().Add(min(p.verdictTime(), longestWave))
 		return max(waveEnd.Sub(now), 0)
 	}
 	left := p.left(now)
-	if !cost.MayProbe || p.count < 2 {
+	if !cost.MayProbe || p.count < 2 || p.tested() {
 		return left
 	}
-	unsure := p.odds < sureOdds && !p.confirmed
-	// A request that cannot outwait the pause has nothing to lose, and a small one may fit.
-	lastChance := !cost.By.IsZero() && !p.until.Before(cost.By) && p.passShare >= leastPassShare
-	if unsure || lastChance {
-		return max(min(left, p.probeUntil.Sub(now)), 0)
+	// A request that cannot wait for the test has nothing to lose, and a small one may fit.
+	if !cost.By.IsZero() && !p.testAt.Before(cost.By) && p.passShare >= leastPassShare {
+		return 0
 	}
-	return left
+	return min(left, max(p.testAt.Sub(now), 0))
 }
 
-// send notes a request, and reports whether it goes during a pause. Such a request counts
-// as passed until it is refused, since a plain answer takes long to come.
-func (p *pause) send(now time.Time) bool {
-	if !now.Before(p.until) {
+// send notes a request.
+func (p *pause) send(now time.Time) test {
+	if p.tested() || !now.Before(p.until) {
 		p.wave++
-		return false
+		return test{}
 	}
-	if p.odds >= 0 {
-		p.probeUntil = now.Add(p.verdictTime())
-	}
-	// A refusal takes back its request's pass, so passes that may yet be refused count in full.
-	undecided := p.recent.add(now, p.verdictTime())
-	p.odds = max(p.odds+oddsIfPassed, leastOdds+oddsIfPassed*float64(undecided))
+	p.passedAt = now.Add(p.verdictTime())
 	p.passShare += (1 - p.passShare) * passGain
-	return true
+	return test{pause: p.count, due: p.brief || !now.Before(p.testAt)}
 }
 
 // refuse starts or lengthens a pause, after a 429 to the request with that mark.
@@ -133,25 +119,54 @@ func (p *pause) refuse(now time.Time, mark Mark, length time.Duration) {
 		p.refusalTime = now.Sub(mark.sent)
 	}
 	switch {
-	case mark.inPause:
-		p.recent.remove()
-		p.odds = min(p.odds-oddsIfPassed+oddsIfRefused, sureOdds+oddsIfRefused)
+	case p.count > 0 && mark.test.pause == p.count:
+		p.passedAt = time.Time{}
 		p.passShare = max(p.passShare-passGain, 0)
-		p.confirmed = p.odds >= 0
-		p.probeUntil = time.Time{}
-	case p.count == 0:
-		p.count = 1
-		p.odds = firstOdds
-		p.passShare = firstPassShare
-	case !now.Before(p.until):
-		p.count++
-		p.confirmed = false
-		if p.odds >= sureOdds {
-			p.odds += oddsPerPause
+		if mark.test.due {
+			p.refusals++
 		}
+	case !now.Before(p.end()):
+		p.begin()
 	}
-	if until := now.Add(length); until.After(p.until) {
-		p.until = until
-		p.wave = 0
+
+	p.testAt = later(p.testAt, now.Add(p.timeToTest(length)))
+	p.brief = p.testAt.Sub(now) < min(p.verdictTime(), length/briefShare)
+	p.until = later(p.until, now.Add(length))
+	p.wave = 0
+}
+
+// timeToTest returns how much of a pause of that length is kept before the next test.
+// Each refused test doubles it.
+func (p *pause) timeToTest(length time.Duration) time.Duration {
+	if p.untested > 0 {
+		return length
 	}
+	level := min(p.level, highestTest) + p.refusals
+	return length >> max(-level, 0)
+}
+
+// begin starts a pause, at the level that the tests of the last one call for.
+func (p *pause) begin() {
+	switch {
+	case p.count == 0:
+		p.level = firstLevel
+		p.untested = 1
+		p.passShare = firstPassShare
+	case p.tested() && p.refusals == 0:
+		p.level = max(min(p.level, highestTest)-levelsPerPass, lowestLevel)
+		p.untested = 0
+	case p.refusals > 0:
+		rise := p.refusals
+		if p.tested() { // a later test passed
+			rise = 1
+		}
+		p.level = min(p.level+rise, highestLevel)
+		p.untested = 1<<max(p.level-highestTest, 0) - 1
+	default:
+		p.untested = max(p.untested-1, 0)
+	}
+	p.count++
+	p.refusals = 0
+	p.testAt = time.Time{}
+	p.passedAt = time.Time{}
 }

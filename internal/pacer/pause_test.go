@@ -96,7 +96,7 @@ func TestOnlyAFirstWaveGoesAsAPauseEnds(t *testing.T) {
 		p.Throttle(mark, nil, time.Second, 0)
 		time.Sleep(time.Second)
 		first := take()
-		time.Sleep(probeMargin)
+		time.Sleep(verdictMargin)
 		if rest := take(); first != firstWave || rest != 150 {
 			t.Errorf("%d requests went at once, and %d of 150 soon after", first, rest)
 		}
@@ -104,15 +104,46 @@ func TestOnlyAFirstWaveGoesAsAPauseEnds(t *testing.T) {
 }
 
 func TestBurstWithAFewRefusalsDoesNotBringPausesBack(t *testing.T) {
-	now := time.Now()
-	p := pause{count: 2, odds: leastOdds, until: now.Add(time.Second)}
-	for range 40 {
-		p.send(now)
-	}
-	for range 12 {
-		p.refuse(now, Mark{sent: now, inPause: true}, time.Second)
-	}
-	if left := p.left(now); left > 0 {
-		t.Errorf("paused for %v, though 28 of 40 requests passed", left)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		chance := rand.New(rand.NewPCG(1, 2))
+		p := New(time.Minute)
+		held := 0
+		for burst := range 100 {
+			var marks []Mark
+			for range 40 {
+				if mark, wait := p.Take(Cost{MayProbe: true}); wait == 0 {
+					marks = append(marks, mark)
+				} else if burst >= 20 {
+					held++
+				}
+			}
+			for _, mark := range marks {
+				if chance.Float64() < 0.3 {
+					p.Throttle(mark, nil, 2*time.Second, 0)
+				}
+			}
+			time.Sleep(200 * time.Millisecond)
+		}
+		if held > 0 {
+			t.Errorf("%d requests were held, though 70%% passed", held)
+		}
+	})
+}
+
+// The provider asks for 2s, though it has room every 300ms.
+func TestWaitThatWasRoundedUpIsNotKeptWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var last time.Time
+		sent, refused := offer(Cost{MayProbe: true}, func() bool {
+			if time.Since(last) < 300*time.Millisecond {
+				return true
+			}
+			last = time.Now()
+			return false
+		})
+		const quota = 20.0 / 300
+		if used := (sent - refused) / quota; used < 0.6 {
+			t.Errorf("%.2f of the quota was used", used)
+		}
+	})
 }

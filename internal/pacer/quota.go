@@ -102,6 +102,11 @@ func (q *quota) observe(now time.Time, i int, w dialect.Window) {
 			q.unsure += e.charge[w.Unit]
 		}
 	}
+	if !q.bucket.steady {
+		// What the reading says is missing shows how many of those it has counted.
+		uncounted := q.through - q.oldestCounted() - q.missing()
+		q.unsure = min(q.unsure, max(uncounted, 0))
+	}
 }
 
 // period returns the length of the window where the headers give no reset. Unless
@@ -169,8 +174,7 @@ func (q *quota) refused(now time.Time, n int64, asked time.Duration) {
 // correctPeriod learns the window from a time at which short more units will be back.
 // They are the oldest that are counted, and come back one window after they were charged.
 func (q *quota) correctPeriod(back time.Time, short int64) {
-	missing := q.reading.Limit - q.reading.Remaining
-	made, ok := q.ledger.reached(q.reading.Unit, q.through-missing+short)
+	made, ok := q.ledger.reached(q.reading.Unit, q.through-q.missing()+short)
 	if !ok {
 		return
 	}
@@ -189,6 +193,9 @@ func (q *quota) unread() int64 { return q.ledger.total[q.reading.Unit] - q.throu
 func (q *quota) oldestCounted() int64 {
 	return max(q.ledger.totalAt(q.reading.Unit, q.asOf.Add(slack(q.window)-q.window)), q.floor)
 }
+
+// missing returns what was used of the quota at the reading.
+func (q *quota) missing() int64 { return q.reading.Limit - q.reading.Remaining }
 
 // wait returns how long it is until n units fit. A reading holds for at most
 // maxWait, so that one odd header cannot shut a model off for a day.
@@ -231,7 +238,7 @@ func (q *quota) left(now time.Time) int64 {
 	case q.bucket.steady:
 		back = int64(min(float64(now.Sub(q.asOf))/q.bucket.perUnit, float64(limit+q.unread())))
 	case now.After(q.fullAt):
-		back = limit - q.reading.Remaining + q.unsure + max(expired-q.through, 0)
+		back = q.missing() + q.unsure + max(expired-q.through, 0)
 	default:
 		back = max(expired-q.oldestCounted(), 0)
 	}

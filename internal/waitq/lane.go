@@ -73,16 +73,33 @@ func (l *lane) newest() *waiter {
 	return timed
 }
 
-// nextInOverload chooses when not everyone can be served in time. The newest
-// waiter has the most time left. Those without a deadline get every other grant.
+// nextInOverload chooses when not everyone can be served in time. The newest waiters
+// have the most time left, and to serve the cheapest of them serves the most. Those
+// without a deadline get every other grant.
 func (l *lane) nextInOverload() *waiter {
 	if w := l.patient.front(); w != nil && l.lastTimed {
 		return w
 	}
-	if w := l.timed.front(); w.Front && !w.stale(time.Now()) {
+	now := time.Now()
+	if w := l.timed.front(); w.Front && w.Price == 0 && !w.stale(now) {
 		return w
 	}
-	return l.timed.back()
+	return l.cheapestOfNewest(now)
+}
+
+// cheapestOfNewest looks at no more than pricesCompared waiters, so that a grant takes
+// the same time in a queue of any length.
+func (l *lane) cheapestOfNewest(now time.Time) *waiter {
+	const pricesCompared = 16
+	cheapest := l.timed.back()
+	n := &cheapest.inLane
+	for i := 0; n != nil && i < pricesCompared; i++ {
+		if w := n.value; w.Price < cheapest.Price && !w.stale(now) {
+			cheapest = w
+		}
+		n = n.prev
+	}
+	return cheapest
 }
 
 // dueBy estimates how much of the lane is served by a virtual time, taking its

@@ -152,6 +152,15 @@ func (o *order) precedes(r Request, holder *waiter) bool {
 	return r.Tenant != holder.Tenant && o.rankOf(r).finishOf(r) < holder.lane.finish
 }
 
+// undercuts reports whether r, which has not joined yet, is to take the turn from a dearer
+// waiter of its own lane, since not all can be served.
+func (o *order) undercuts(r Request, holder *waiter) bool {
+	if r.Deadline.IsZero() || holder.Deadline.IsZero() || r.level() != holder.level() || r.Tenant != holder.Tenant {
+		return false
+	}
+	return r.Price < holder.Price && o.overloaded(holder.lane)
+}
+
 // victim returns the waiter to evict in favour of r, if there is one: the newest
 // of the tenant with the most waiters, at the lowest priority. At r's own priority
 // that tenant must be left with no fewer than r's.

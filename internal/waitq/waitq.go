@@ -3,7 +3,8 @@
 //
 // Only the waiter whose turn it is tries the resource, and it keeps the turn
 // until it succeeds or leaves. Small requests therefore cannot starve a large
-// one, and a try may be a network call, since it runs outside the lock.
+// one, and a try may be a network call, since it runs outside the lock. The
+// exception is an overload with Shed, when some must miss their deadlines anyway.
 //
 // Within a priority, tenants get equal shares, by self-clocked fair queueing. The
 // holder of the turn gives way only to a higher priority, or to a tenant that has
@@ -46,6 +47,9 @@ type Request struct {
 	// Stale, unless zero, is when the waiter begins to lose its chance of being of use.
 	// With Shed, newer waiters then go before it.
 	Stale time.Time
+	// Price, unless zero, is what the waiter is expected to use up before it is of use.
+	// With Shed, the cheaper go first when not all can be served.
+	Price float64
 	// Front puts the waiter ahead of its own tenant's others: it has queued once
 	// already. It gains nothing over other tenants.
 	Front bool
@@ -182,6 +186,9 @@ func (q *Queue) join(r Request) (*waiter, error) {
 // takesTurn reports whether r goes before every waiter.
 func (q *Queue) takesTurn(r Request) bool {
 	if q.turn == nil || (r.Resume && r.level() >= q.turn.level()) {
+		return true
+	}
+	if q.Shed && q.order.undercuts(r, q.turn) {
 		return true
 	}
 	return q.order.precedes(r, q.turn)

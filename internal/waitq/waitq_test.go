@@ -250,6 +250,28 @@ func TestSheddingServesTheNewestInAnOverload(t *testing.T) {
 	}
 }
 
+// Every other waiter costs five times as much. There is enough for the cheap ones alone.
+func TestSheddingServesTheCheapestInAnOverload(t *testing.T) {
+	served := func(priced bool) (n int) {
+		synctest.Test(t, func(t *testing.T) {
+			p := &pool{Queue: waitq.Queue{Max: 1000, Shed: true}}
+			for i := range 1000 {
+				r := waitq.Request{Deadline: in(time.Second), Weight: 2 + i%2*8}
+				if priced {
+					r.Price = float64(r.Weight)
+				}
+				p.join(t.Context(), "", r)
+				time.Sleep(10 * time.Millisecond)
+				n += len(p.grant(1))
+			}
+		})
+		return n
+	}
+	if with, without := served(true), served(false); with < 400 || without > 250 {
+		t.Errorf("of 500 that fit, %d were served by price and %d without", with, without)
+	}
+}
+
 func TestSheddingLeavesABurstInOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := &pool{Queue: waitq.Queue{Max: 1000, Shed: true}}
