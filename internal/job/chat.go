@@ -17,7 +17,8 @@ type ChatOptions struct {
 	// Schema, unless nil, is a JSON Schema that every answer must fit, after one repair.
 	Schema []byte
 	// KeepFlawed keeps answers that are truncated, refused, filtered or off their
-	// row's own schema. Otherwise those rows fail. An empty answer always does.
+	// row's own schema. Otherwise those rows fail. An answer that is empty for
+	// any other reason than a refusal or a filter always does.
 	KeepFlawed bool
 	// KeepDegraded keeps the answers of a fallback.
 	KeepDegraded bool

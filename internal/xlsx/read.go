@@ -3,17 +3,12 @@
 package xlsx
 
 import (
-	"archive/zip"
 	"bytes"
 	"context"
-	"encoding/xml"
-	"errors"
 	"fmt"
 	"io"
-	"regexp"
 
 	"github.com/xuri/excelize/v2"
-	"golang.org/x/net/html/charset"
 
 	"github.com/seawall-go/seawall/internal/table"
 )
@@ -25,6 +20,9 @@ const maxUnzipped = 4 << 30
 type Book struct {
 	path string
 	file *excelize.File
+	// uncalculated has a cell from each sheet that has a formula with no saved value.
+	// It does not say which sheet.
+	uncalculated []string
 }
 
 // Open reads a workbook. The path is for errors. The caller must close the Book.
@@ -45,52 +43,13 @@ func Open(ctx context.Context, path string, r io.Reader) (*Book, error) {
 		return nil, fmt.Errorf("%s cannot be read as a workbook (%w); it may be damaged, have a password, or be of "+
 			"another format; save it from Excel as .xlsx with no password, or as CSV", path, err)
 	}
-	book := &Book{path, file}
-	if err := checkCells(ctx, content); err != nil {
+	book := &Book{path: path, file: file}
+	book.uncalculated, err = checkCells(ctx, content)
+	if err != nil {
 		book.Close()
 		return nil, fmt.Errorf("%s is damaged (%w); let Excel repair it, or export it again", path, err)
 	}
 	return book, nil
-}
-
-// checkCells reads the parts that hold cells to their ends. Excelize takes a fault in
-// their XML or their compression for the end of the sheet, which would lose rows.
-func checkCells(ctx context.Context, content []byte) error {
-	archive, err := zip.NewReader(bytes.NewReader(content), int64(len(content)))
-	if err != nil {
-		return err
-	}
-	for _, part := range archive.File {
-		if !holdsCells.MatchString(part.Name) {
-			continue
-		}
-		if err := checkXML(ctx, part); err != nil {
-			return fmt.Errorf("%.100q: %w", part.Name, err)
-		}
-	}
-	return nil
-}
-
-var holdsCells = regexp.MustCompile(`(?i)(worksheets[/\\][^/\\]*|sharedStrings)\.xml$`)
-
-func checkXML(ctx context.Context, part *zip.File) error {
-	r, err := part.Open()
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	decoder := xml.NewDecoder(r)
-	decoder.CharsetReader = charset.NewReaderLabel
-	for ctx.Err() == nil {
-		_, err := decoder.Token()
-		if errors.Is(err, io.EOF) {
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
 }
 
 // Close removes the temporary files of a large workbook.
@@ -145,5 +104,26 @@ func (b *Book) read(sheet string, visit func(table.Record) bool) error {
 			return nil
 		}
 	}
-	return rows.Error()
+	if err := rows.Error(); err != nil {
+		return err
+	}
+	return b.checkFormulas(sheet)
+}
+
+// checkFormulas refuses a sheet with a formula that would be read as an empty cell.
+func (b *Book) checkFormulas(sheet string) error {
+	for _, cell := range b.uncalculated {
+		formula, err := b.file.GetCellFormula(sheet, cell)
+		if err != nil {
+			return err
+		}
+		value, err := b.file.GetCellValue(sheet, cell)
+		if err != nil {
+			return err
+		}
+		if formula != "" && value == "" {
+			return fmt.Errorf("the formula in %s has no saved value, since the program that wrote the file did not calculate it", cell)
+		}
+	}
+	return nil
 }

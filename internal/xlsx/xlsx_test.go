@@ -24,10 +24,15 @@ func must(t *testing.T, err error) {
 }
 
 // read returns the texts of the table that has the column "body".
-func read(t *testing.T, f *excelize.File, sheet string) (rows [][]string, _ error) {
+func read(t *testing.T, f *excelize.File, sheet string) ([][]string, error) {
 	t.Helper()
 	content, err := f.WriteToBuffer()
 	must(t, err)
+	return readSaved(t, content, sheet)
+}
+
+func readSaved(t *testing.T, content *bytes.Buffer, sheet string) (rows [][]string, _ error) {
+	t.Helper()
 	book, err := xlsx.Open(t.Context(), "in.xlsx", content)
 	must(t, err)
 	defer book.Close()
@@ -155,6 +160,25 @@ func TestControlCharactersAreShown(t *testing.T) {
 	}
 }
 
+// edited returns a workbook after edit has been applied to each of its parts.
+func edited(t *testing.T, book *bytes.Buffer, edit func(string) string) *bytes.Buffer {
+	t.Helper()
+	parts, err := zip.NewReader(bytes.NewReader(book.Bytes()), int64(book.Len()))
+	must(t, err)
+	var out bytes.Buffer
+	archive := zip.NewWriter(&out)
+	for _, part := range parts.File {
+		content, err := fs.ReadFile(parts, part.Name)
+		must(t, err)
+		to, err := archive.Create(part.Name)
+		must(t, err)
+		_, err = to.Write([]byte(edit(string(content))))
+		must(t, err)
+	}
+	must(t, archive.Close())
+	return &out
+}
+
 func TestADamagedSheetIsRefusedAndNotCutShort(t *testing.T) {
 	var whole bytes.Buffer
 	w, err := xlsx.NewWriter(&whole, []string{"body"})
@@ -163,27 +187,49 @@ func TestADamagedSheetIsRefusedAndNotCutShort(t *testing.T) {
 		must(t, w.Write(table.TextCells([]string{text})))
 	}
 	must(t, w.Close())
-	parts, err := zip.NewReader(bytes.NewReader(whole.Bytes()), int64(whole.Len()))
-	must(t, err)
 
 	for name, damage := range map[string]func(string) string{
 		"a bare ampersand":    func(s string) string { return strings.Replace(s, "second", "R&D", 1) },
 		"a control character": func(s string) string { return strings.Replace(s, "second", "\v", 1) },
 		"half a sheet":        func(s string) string { return strings.Split(s, "second")[0] },
 	} {
-		var damaged bytes.Buffer
-		archive := zip.NewWriter(&damaged)
-		for _, part := range parts.File {
-			content, err := fs.ReadFile(parts, part.Name)
-			must(t, err)
-			to, err := archive.Create(part.Name)
-			must(t, err)
-			_, err = to.Write([]byte(damage(string(content))))
-			must(t, err)
-		}
-		must(t, archive.Close())
-		if _, err := xlsx.Open(t.Context(), "in.xlsx", &damaged); !strings.Contains(fmt.Sprint(err), "is damaged") {
+		if _, err := xlsx.Open(t.Context(), "in.xlsx", edited(t, &whole, damage)); !strings.Contains(fmt.Sprint(err), "is damaged") {
 			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+func TestAFormulaWithNoSavedValueIsRefused(t *testing.T) {
+	f := excelize.NewFile()
+	defer f.Close()
+	must(t, f.SetSheetRow("Sheet1", "A1", &[]any{"id", "body"}))
+	must(t, f.SetSheetRow("Sheet1", "A2", &[]any{"a", 111}))
+	_, err := f.NewSheet("Summary")
+	must(t, err)
+	must(t, f.SetCellValue("Summary", "B2", 222))
+	book, err := f.WriteToBuffer()
+	must(t, err)
+
+	const (
+		inTable   = `<c r="B2"><v>111</v></c>`
+		inSummary = `<c r="B2"><v>222</v></c>`
+		refusal   = `in.xlsx, sheet "Sheet1": the formula in B2 has no saved value`
+	)
+	for _, tc := range []struct{ name, old, cell, want string }{
+		{"a saved number", inTable, `<c r="B2"><f>1+1</f><v>2</v></c>`, "[[a 2]] <nil>"},
+		{"a saved text", inTable, `<c r="B2" t="str"><f>A2</f><v>a</v></c>`, "[[a a]] <nil>"},
+		{"a saved empty text", inTable, `<c r="B2" t="str"><f>""</f><v></v></c>`, "[[a ]] <nil>"},
+		{"as openpyxl writes it", inTable, `<c r="B2"><f>A2</f><v /></c>`, refusal},
+		{"as excelize writes it", inTable, `<c r="B2" t="str"><f>A2</f></c>`, refusal},
+		{"in another sheet", inSummary, `<c r="B2"><f>1+1</f><v /></c>`, "[[a 111]] <nil>"},
+	} {
+		replaced := false
+		content := edited(t, book, func(part string) string {
+			replaced = replaced || strings.Contains(part, tc.old)
+			return strings.Replace(part, tc.old, tc.cell, 1)
+		})
+		if got := fmt.Sprint(readSaved(t, content, "")); !replaced || !strings.Contains(got, tc.want) {
+			t.Errorf("%s: got %s, want %s; cell replaced: %v", tc.name, got, tc.want, replaced)
 		}
 	}
 }
