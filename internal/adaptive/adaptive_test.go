@@ -97,6 +97,33 @@ func TestLimitComesBackWhenCuttingItSavesNothing(t *testing.T) {
 	}
 }
 
+// A server whose answers all take the same time finishes them in waves. Its pace is
+// then the same at any load from just over its slots to twice as many.
+func TestAPaceThatMovesInStepsIsNotTakenForTheProvidersOwn(t *testing.T) {
+	const settling, waves = 50, 250
+	for slots := 20; slots <= 100; slots += 4 {
+		c := New(16, 2, 2000)
+		var mean float64
+		for wave := range waves {
+			load := c.Limit()
+			took := time.Duration((load+slots-1)/slots) * time.Second
+			tickets := make([]Ticket, load)
+			for i := range tickets {
+				tickets[i] = c.Begin(load, true)
+			}
+			for i := range tickets {
+				c.Report(&tickets[i], Sample{Outcome: Served, First: took})
+			}
+			if wave >= settling {
+				mean += float64(load) / (waves - settling)
+			}
+		}
+		if mean > 2*float64(slots) {
+			t.Errorf("%d slots: a mean limit of %.0f", slots, mean)
+		}
+	}
+}
+
 func TestIdleLimitDoesNotGrow(t *testing.T) {
 	c := New(50, 2, 2000)
 	for range 1000 {

@@ -116,6 +116,10 @@ func (p *policy) follow(m measurement, probed bool) {
 	}
 
 	switch {
+	case effect == none && m.pace > p.goal() && p.experiment.loadShown() && !probed:
+		// This contradicts earlier rounds. Where answers come in waves, the pace moves in
+		// steps, and it may take a halving to move it.
+		p.halve(m)
 	case effect == none && (m.pace > p.goal() || !p.experiment.loadMatters()):
 		p.accept(m)
 	case probed:
