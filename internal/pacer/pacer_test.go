@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -165,6 +166,48 @@ func TestRoomCountsWhatWasSentSinceTheReading(t *testing.T) {
 			t.Errorf("after the reset: %+v", got)
 		}
 	})
+}
+
+// The quota is ten requests in any second, and its headers give no reset. A client that
+// waits for as long as it guesses never sees that the guess is too long.
+func TestGuessAtAWindowDoesNotGrowWith429sOfAnotherCause(t *testing.T) {
+	const limit, seconds = 10, 300
+	for _, tc := range []struct {
+		refuseEvery   int
+		refusalsCount bool // against the quota
+	}{{13, false}, {13, true}, {41, false}, {41, true}} {
+		synctest.Test(t, func(t *testing.T) {
+			p := New(time.Minute)
+			end := time.Now().Add(seconds * time.Second)
+			var counted []time.Time
+			sent, answered := 0, 0
+			for time.Now().Before(end) {
+				mark, wait := p.Take(Cost{MayProbe: true})
+				if wait > 0 {
+					time.Sleep(wait)
+					continue
+				}
+				sent++
+				counted = slices.DeleteFunc(counted, func(at time.Time) bool { return time.Since(at) >= time.Second })
+				switch {
+				case len(counted) == limit:
+					p.Throttle(mark, reading(limit, 0, ""), time.Second-time.Since(counted[0]), 0)
+				case sent%tc.refuseEvery != 0:
+					answered++
+					counted = append(counted, time.Now())
+					p.Observe(mark, reading(limit, limit-len(counted), ""))
+				case tc.refusalsCount:
+					counted = append(counted, time.Now())
+					p.Throttle(mark, reading(limit, limit-len(counted), ""), 2*time.Second, 0)
+				default:
+					p.Throttle(mark, nil, 2*time.Second, 0)
+				}
+			}
+			if used := float64(answered) / (seconds * limit); used < 0.85 {
+				t.Errorf("%+v: %.2f of the quota was used", tc, used)
+			}
+		})
+	}
 }
 
 func TestNoHeaderHoldsLongerThanMaxWait(t *testing.T) {

@@ -1,6 +1,7 @@
 package pacer
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/seawall-go/seawall/internal/dialect"
@@ -42,6 +43,9 @@ type quota struct {
 	// These stand in for what a provider leaves out of its headers.
 	guessedLimit  int64
 	guessedPeriod time.Duration
+	// backAfter is the soonest that a charge has been seen to be back. It is zero if one
+	// has been counted for longer since, as happens in a fixed window.
+	backAfter time.Duration
 
 	bucket bucket
 }
@@ -111,7 +115,7 @@ func (q *quota) observe(now time.Time, i int, w dialect.Window) {
 
 // period returns the length of the window where the headers give no reset. Unless
 // they name it, it is at least the age of the oldest of our own requests that must
-// still be counted, to explain what is missing. It is zero if they do not explain it.
+// still be counted, to explain most of what is missing. It is zero if they do not.
 func (q *quota) period(e *entry, w dialect.Window) time.Duration {
 	if w.Period > 0 {
 		return w.Period
@@ -122,18 +126,32 @@ func (q *quota) period(e *entry, w dialect.Window) time.Duration {
 		q.guessedPeriod = 0
 		return 0
 	}
-	if oldest, ok := q.ledger.reached(w.Unit, e.through(w.Unit)-missing+1); ok {
-		q.guessedPeriod = max(q.guessedPeriod, e.at.Sub(oldest))
+	// The provider may count requests that we refunded, and those of other clients. To explain
+	// those by older ones of ours would take any gap in our traffic for the window.
+	ours := max(missing*2/3, 1)
+	if oldest, ok := q.ledger.reached(w.Unit, e.through(w.Unit)-ours+1); ok {
+		age := e.at.Sub(oldest)
+		q.guessedPeriod = max(q.guessedPeriod, age)
+		if age > max(q.backAfter, shortestGuess) {
+			q.backAfter = 0
+		}
 	}
 	// The charge before those is back already. A guess that is too short costs a 429,
 	// but one that is too long would starve the traffic, so this bound wins.
 	if before := e.through(w.Unit) - missing - e.charge[w.Unit]/2; before > 0 {
 		if returned, ok := q.ledger.reached(w.Unit, before); ok {
-			q.guessedPeriod = min(q.guessedPeriod, e.at.Sub(returned))
+			age := max(e.at.Sub(returned), shortestGuess)
+			q.backAfter = min(cmp.Or(q.backAfter, age), age)
 		}
 	}
-	q.guessedPeriod = min(max(q.guessedPeriod, shortestGuess), longestGuess)
+	q.guessedPeriod = q.boundPeriod(q.guessedPeriod)
 	return q.guessedPeriod
+}
+
+// boundPeriod holds a guess to what the readings allow.
+func (q *quota) boundPeriod(guess time.Duration) time.Duration {
+	longest := min(cmp.Or(q.backAfter, longestGuess), longestGuess)
+	return min(max(guess, shortestGuess), longest)
 }
 
 // overlaps reports whether e was sent so shortly before the request of the reading
@@ -173,12 +191,13 @@ func (q *quota) refused(now time.Time, n int64, asked time.Duration) {
 
 // correctPeriod learns the window from a time at which short more units will be back.
 // They are the oldest that are counted, and come back one window after they were charged.
+// The 429 may have had another cause than this quota, so the readings bound the result.
 func (q *quota) correctPeriod(back time.Time, short int64) {
 	made, ok := q.ledger.reached(q.reading.Unit, q.through-q.missing()+short)
 	if !ok {
 		return
 	}
-	period := min(back.Sub(made), longestGuess)
+	period := q.boundPeriod(back.Sub(made))
 	q.guessedPeriod = period
 	q.window = period
 	q.reading.Reset = period
