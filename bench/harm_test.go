@@ -27,8 +27,9 @@ var (
 const knownMiss = 32
 
 // hardDraws run after the first draws, unless a flag says which to run. They have a flaky
-// provider's outage, poisoned calls behind a quota, and more demand than a quota allows.
-var hardDraws = []uint64{374, 759, 1072, 546, 946, 1529, 1356, 1707, 1865}
+// provider's outage, poisoned calls behind a quota, more demand than a quota allows, and
+// random 429s on top of a quota.
+var hardDraws = []uint64{374, 759, 1072, 546, 946, 1529, 1356, 1707, 1865, 4976, 20296}
 
 // TestNoHarm draws conditions at random and holds seawall, with its defaults, to
 // plain retry: its successes are within 3 points, for at most 1.2 times the

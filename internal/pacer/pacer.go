@@ -30,7 +30,7 @@ type Pacer struct {
 	quiet atomic.Bool
 
 	mu     sync.Mutex
-	pause  pause
+	pauses pauses
 	ledger ledger
 	quotas []*quota
 	usage  usage
@@ -54,8 +54,8 @@ type Mark struct {
 	number int64 // zero if the Pacer was not counting
 	cost   Cost
 
-	sent time.Time
-	test test
+	sent  time.Time
+	tests [kinds]test
 }
 
 // Paused returns what remains of the pause after a 429.
@@ -65,7 +65,7 @@ func (p *Pacer) Paused() time.Duration {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.pause.left(time.Now())
+	return p.pauses.left(time.Now())
 }
 
 // Wait returns how long it is until a request may be sent.
@@ -80,7 +80,7 @@ func (p *Pacer) Wait(cost Cost) time.Duration {
 
 func (p *Pacer) wait(now time.Time, cost Cost) time.Duration {
 	charge := p.usage.charge(cost)
-	wait := p.pause.wait(now, cost)
+	wait := p.pauses.wait(now, cost)
 	for _, q := range p.quotas {
 		wait = max(wait, q.wait(now, charge[q.reading.Unit], p.maxWait))
 	}
@@ -99,7 +99,7 @@ func (p *Pacer) Take(cost Cost) (Mark, time.Duration) {
 	if wait := p.wait(now, cost); wait > 0 {
 		return mark, wait
 	}
-	mark.test = p.pause.send(now)
+	mark.tests = p.pauses.send(now)
 	return p.count(now, mark), 0
 }
 
@@ -141,7 +141,7 @@ func (p *Pacer) Observe(mark Mark, h http.Header) bool {
 			q.observe(now, i, w)
 		}
 	}
-	quiet := !now.Before(p.pause.until)
+	quiet := p.pauses.over(now)
 	for _, q := range p.quotas {
 		if q.number < mark.number { // the provider no longer reports it
 			q.known = false
@@ -180,11 +180,13 @@ func (p *Pacer) Throttle(mark Mark, h http.Header, asked, usual time.Duration) {
 	defer p.mu.Unlock()
 	now := time.Now()
 	p.quiet.Store(false)
+	kind := bare
 	length := usual
 	if asked > 0 {
+		kind = withWait
 		length = asked
 	}
-	p.pause.refuse(now, mark, min(length, p.maxWait))
+	p.pauses[kind].refuse(now, mark.sent, mark.tests[kind], min(length, p.maxWait))
 
 	mark = p.count(now, mark)
 	i, ok := p.ledger.find(mark.number)

@@ -113,16 +113,16 @@ func (p *pause) send(now time.Time) test {
 	return test{pause: p.count, due: p.brief || !now.Before(p.testAt)}
 }
 
-// refuse starts or lengthens a pause, after a 429 to the request with that mark.
-func (p *pause) refuse(now time.Time, mark Mark, length time.Duration) {
-	if !mark.sent.IsZero() {
-		p.refusalTime = now.Sub(mark.sent)
+// refuse starts or lengthens a pause, after a 429 to a request that was sent at that time.
+func (p *pause) refuse(now, sent time.Time, t test, length time.Duration) {
+	if !sent.IsZero() {
+		p.refusalTime = now.Sub(sent)
 	}
 	switch {
-	case p.count > 0 && mark.test.pause == p.count:
+	case p.count > 0 && t.pause == p.count:
 		p.passedAt = time.Time{}
 		p.passShare = max(p.passShare-passGain, 0)
-		if mark.test.due {
+		if t.due {
 			p.refusals++
 		}
 	case !now.Before(p.end()):
@@ -169,4 +169,32 @@ func (p *pause) begin() {
 	p.refusals = 0
 	p.testAt = time.Time{}
 	p.passedAt = time.Time{}
+}
+
+// The kinds of 429. A provider that sends both has two causes for them, such as a quota
+// and its capacity, and one may call for a pause where the other does not.
+const (
+	bare     = iota // it asks for no wait
+	withWait        // it does
+	kinds
+)
+
+// pauses has a pause for each kind of 429. A request waits for all of them.
+type pauses [kinds]pause
+
+func (all *pauses) left(now time.Time) time.Duration {
+	return max(all[bare].left(now), all[withWait].left(now))
+}
+
+func (all *pauses) wait(now time.Time, cost Cost) time.Duration {
+	return max(all[bare].wait(now, cost), all[withWait].wait(now, cost))
+}
+
+func (all *pauses) send(now time.Time) [kinds]test {
+	return [kinds]test{all[bare].send(now), all[withWait].send(now)}
+}
+
+// over reports whether every wait that was asked or assumed has passed.
+func (all *pauses) over(now time.Time) bool {
+	return !now.Before(all[bare].until) && !now.Before(all[withWait].until)
 }

@@ -147,3 +147,34 @@ func TestWaitThatWasRoundedUpIsNotKeptWhole(t *testing.T) {
 		}
 	})
 }
+
+// A quota of ten in each second gives bare 429s. A fifth of the other requests are refused
+// at random, with a wait of 2s.
+func TestQuotaDoesNotBringBackThePausesOfRandomRefusals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit, seconds = 10, 600
+		chance := rand.New(rand.NewPCG(1, 2))
+		p := New(time.Minute)
+		end := time.Now().Add(seconds * time.Second)
+		used := map[int64]int{}
+		answered := 0
+		for time.Now().Before(end) {
+			mark, wait := p.Take(Cost{MayProbe: true})
+			switch second := time.Now().Unix(); {
+			case wait > 0:
+				time.Sleep(wait)
+			case used[second] == limit:
+				p.Throttle(mark, nil, 0, time.Second/2)
+			case chance.Float64() < 0.2:
+				p.Throttle(mark, nil, 2*time.Second, 0)
+			default:
+				used[second]++
+				answered++
+			}
+			time.Sleep(time.Millisecond)
+		}
+		if share := float64(answered) / (limit * seconds); share < 0.9 {
+			t.Errorf("%.2f of the quota was used", share)
+		}
+	})
+}
