@@ -70,6 +70,7 @@ func (f fleet) variant(name, suffix, title string) scenario {
 	s := rows[slices.IndexFunc(rows, func(s scenario) bool { return s.name == name })]
 	s.name += "-" + suffix
 	s.title = title
+	s.seeds = 15 // these fleets get few calls, so a figure varies more
 	return s
 }
 

@@ -17,8 +17,7 @@ const (
 // fixed limit is the best for its load, of those from 10 to 250.
 var adaptiveRows = []scenario{
 	overloaded{cache: roomyCache, clients: 1, bestLimit: 40}.row("adaptive-roomy", "roomy server", 80),
-	// The aim is 85%, which is within this row's spread from run to run, so it is not held.
-	overloaded{cache: roomyCache, clients: 5, bestLimit: 40}.row("adaptive-shared", "roomy server, 5 clients", 80),
+	overloaded{cache: roomyCache, clients: 5, bestLimit: 40}.row("adaptive-shared", "roomy server, 5 clients", 85),
 	overloaded{cache: tightCache, clients: 1, bestLimit: 20}.row("adaptive-tight", "tight server", 80),
 	row("adaptive-slower", "Adaptive, hosted provider three times slower for everyone", slowerForEveryone,
 		success(85)).onlyFor(seawallName),
@@ -44,8 +43,9 @@ func (o overloaded) row(name, title string, leastShare float64) scenario {
 		figure{name: "the same at the best fixed limit", format: "%.0f"},
 		figure{name: "share of that", format: "%.1f%%", min: leastShare},
 	).onlyFor(seawallName)
-	if o.clients == 1 {
-		s.seeds = 3 // each takes seconds, and one client varies little
+	s.seeds = 3 // each takes seconds, and one client varies little
+	if o.clients > 1 {
+		s.seeds = 15
 	}
 	return s
 }

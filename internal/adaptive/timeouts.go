@@ -45,7 +45,7 @@ func (t *timeouts) lower(load, inUse float64) {
 	t.answers = 0
 	t.most = min(t.most, inUse)
 	// A larger client gives up more, so that shares even out.
-	step := 0.8 * math.Pow(t.most/10, 0.25)
+	step := 0.8 * math.Pow(t.most/10, 0.6)
 	// Timeouts go on for a while after a cut, from requests that were sent before it.
 	lowest := min(t.most, max(load/4, 1))
 	t.most = max(t.most-step, lowest)
