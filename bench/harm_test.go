@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	drawsFlag = flag.Int("draws", 0, "number of draws for TestNoHarm (default 36 and some hard ones, or 4 under -race; 1 with -draw)")
+	drawsFlag = flag.Int("draws", 0, "number of draws for TestNoHarm (default 35 and some hard ones, or 4 under -race; 1 with -draw)")
 	drawFlag  = flag.Uint64("draw", 0, "first draw for TestNoHarm (default 1)")
 )
 
