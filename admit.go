@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/moment"
 	"github.com/seawall-go/seawall/internal/waitq"
 )
 
@@ -149,10 +150,10 @@ func (m *admission) awaitRoom() error {
 	r.Weight = k.quotaWeight()
 	r.Stale = k.staleAt()
 	r.Price = k.quotaPrice()
-	r.Deadline = earliest(r.Deadline, k.roomDeadline(m.entered))
+	r.Deadline = moment.Earliest(r.Deadline, k.roomDeadline(m.entered))
 	r.Resume = m.isAhead()
 	m.waitUntil = r.Deadline
-	k.cost.By = earliest(r.Deadline, r.Stale)
+	k.cost.By = moment.Earliest(r.Deadline, r.Stale)
 	if k.lane.gate.Len() > 0 {
 		m.waited = true
 		m.lacked = k.lane.latestShortage().shortage

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/ledger"
+	"github.com/seawall-go/seawall/internal/moment"
 	"github.com/seawall-go/seawall/internal/pacer"
 	"github.com/seawall-go/seawall/internal/step"
 	"github.com/seawall-go/seawall/internal/wire"
@@ -173,7 +174,7 @@ func (k *call) deadline() time.Time {
 	if k.delivered {
 		return d
 	}
-	return earliest(d, k.hint.By)
+	return moment.Earliest(d, k.hint.By)
 }
 
 // requestFor returns the request for t. Only the call's own goroutine may use it.

@@ -116,7 +116,7 @@ func (q *quota) add(cfg Quota, prefix string, m meter) error {
 		m.key = prefix + m.key
 		m.refund = cfg.Refund
 		m.remote = cfg.Factory != nil
-		rate := limiter.Rate{N: m.rate.N, Per: m.rate.Per + slack(m.rate.Per)}
+		rate := limiter.Rate{N: m.rate.N, Per: m.rate.Per + pacer.Slack(m.rate.Per)}
 		var err error
 		if m.remote {
 			m.Settler, err = cfg.Factory(rate)
@@ -130,9 +130,6 @@ func (q *quota) add(cfg Quota, prefix string, m meter) error {
 	}
 	return nil
 }
-
-// slack allows for the time between our count of a request and the provider's.
-func slack(window time.Duration) time.Duration { return min(window/50, 250*time.Millisecond) }
 
 // tokenLimit returns the most tokens that one period admits.
 func (q *quota) tokenLimit() int {

@@ -87,11 +87,3 @@ func (k *call) staleAt() time.Time {
 	}
 	return deadline.Add(-time.Duration(slowMargin * float64(slow)))
 }
-
-// earliest returns the earlier of two times, where zero means never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
-}

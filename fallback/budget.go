@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall"
+	"github.com/seawall-go/seawall/internal/moment"
 	"github.com/seawall-go/seawall/internal/step"
 )
 
@@ -73,14 +74,6 @@ func until(t time.Time) time.Duration {
 	return time.Until(t)
 }
 
-// earlier returns the earlier of two times, where zero means never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
-		return b
-	}
-	return a
-}
-
 // plannedKey holds a deadline to plan for that the context does not enforce: that
 // of the caller who began a merged call, which must outlive it for the others.
 type plannedKey struct{}
@@ -89,14 +82,14 @@ type plannedKey struct{}
 func deadlineOf(ctx context.Context) time.Time {
 	enforced, _ := ctx.Deadline()
 	planned, _ := ctx.Value(plannedKey{}).(time.Time)
-	return earlier(enforced, planned)
+	return moment.Earliest(enforced, planned)
 }
 
 // dueOf returns when the answer should have begun, or zero.
 func dueOf(ctx context.Context, h step.Hint) time.Time {
-	due := earlier(h.By, deadlineOf(ctx))
+	due := moment.Earliest(h.By, deadlineOf(ctx))
 	if until(h.Next) > 0 { // once an outer chain has moved on, all the rest of the time is there to use
-		return earlier(due, h.Next)
+		return moment.Earliest(due, h.Next)
 	}
 	return due
 }

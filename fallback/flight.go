@@ -10,6 +10,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/chatter"
+	"github.com/seawall-go/seawall/internal/moment"
 	"github.com/seawall-go/seawall/internal/step"
 	"github.com/seawall-go/seawall/limiter"
 )
@@ -92,7 +93,7 @@ func (fs *flights) join(ctx context.Context, c *caller, key flightKey, header ht
 func (fs *flights) start(ctx context.Context, f *flight, work func(context.Context, *flight) error) {
 	deadline := deadlineOf(ctx)
 	h := step.From(ctx)
-	h.By = earlier(h.By, deadline)
+	h.By = moment.Earliest(h.By, deadline)
 	h.Owner = f.owner
 
 	ctx = context.WithValue(context.WithoutCancel(ctx), plannedKey{}, deadline)

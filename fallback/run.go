@@ -12,6 +12,7 @@ import (
 
 	"github.com/seawall-go/seawall"
 	"github.com/seawall-go/seawall/internal/chatter"
+	"github.com/seawall-go/seawall/internal/moment"
 	"github.com/seawall-go/seawall/internal/step"
 )
 
@@ -98,7 +99,7 @@ func (k *call) enter(r *run) context.Context {
 	case r.timeout.limit > 0:
 		h.By = r.began.Add(r.timeout.limit)
 	case r.readyLater:
-		h.By = earlier(h.By, r.readyAt)
+		h.By = moment.Earliest(h.By, r.readyAt)
 	}
 	if !r.nextAt.IsZero() {
 		h.Next = r.nextAt

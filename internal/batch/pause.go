@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+
+	"github.com/seawall-go/seawall/internal/moment"
 )
 
 const (
@@ -46,7 +48,7 @@ func (s *scheduler[Req, Resp]) considerPause(r *row[Req, Resp], class Class, now
 	retryAt := now.Add(class.RetryAfter)
 	asked := class.RetryAfter > 0 && class.HoldsAll
 	if asked {
-		s.hold = later(s.hold, retryAt)
+		s.hold = moment.Latest(s.hold, retryAt)
 	}
 	s.streak++
 	idle := s.running == 0 && s.fresh == nil && (s.input == nil || s.full())
@@ -73,7 +75,7 @@ func (s *scheduler[Req, Resp]) considerPause(r *row[Req, Resp], class Class, now
 		}
 		p.nextProbe = now.Add(delay)
 	}
-	p.nextProbe = later(p.nextProbe, retryAt)
+	p.nextProbe = moment.Latest(p.nextProbe, retryAt)
 	if asked && class.RetryAfter > s.MaxPause {
 		s.giveUp()
 	}
@@ -112,7 +114,7 @@ func (s *scheduler[Req, Resp]) probe(now time.Time) (wake time.Time) {
 	if p.probe != 0 || s.running >= s.Workers {
 		return time.Time{}
 	}
-	p.nextProbe = later(p.nextProbe, s.hold)
+	p.nextProbe = moment.Latest(p.nextProbe, s.hold)
 	end := p.since.Add(min(s.MaxPause, forever))
 	due := !now.Before(p.nextProbe)
 	over := !now.Before(end) || s.hold.After(end)
@@ -185,11 +187,4 @@ func (s *scheduler[Req, Resp]) rowsToBlame(now time.Time, over bool) bool {
 	wait := 5 * time.Second << min(withoutStrike, maxDoublings)
 	wait += time.Duration(s.provider.mostRecovered) * 10 * time.Second
 	return now.Sub(s.pause.since) >= wait
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -1,6 +1,10 @@
 package pacer
 
-import "time"
+import (
+	"time"
+
+	"github.com/seawall-go/seawall/internal/moment"
+)
 
 // A pause is tested after 2^level of its length, and at the latest after 2^highestTest.
 // Each level above that doubles the number of pauses from one tested pause to the next.
@@ -72,7 +76,7 @@ func (p *pause) tested() bool { return !p.passedAt.IsZero() }
 // end returns when the pause is over, unless there is another 429.
 func (p *pause) end() time.Time {
 	if p.tested() {
-		return earlier(p.until, p.passedAt)
+		return moment.Earliest(p.until, p.passedAt)
 	}
 	return p.until
 }
@@ -129,9 +133,9 @@ func (p *pause) refuse(now, sent time.Time, t test, length time.Duration) {
 		p.begin()
 	}
 
-	p.testAt = later(p.testAt, now.Add(p.timeToTest(length)))
+	p.testAt = moment.Latest(p.testAt, now.Add(p.timeToTest(length)))
 	p.brief = p.testAt.Sub(now) < min(p.verdictTime(), length/briefShare)
-	p.until = later(p.until, now.Add(length))
+	p.until = moment.Latest(p.until, now.Add(length))
 	p.wave = 0
 }
 

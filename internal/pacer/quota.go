@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/seawall-go/seawall/internal/dialect"
+	"github.com/seawall-go/seawall/internal/moment"
 )
 
 // forever is longer than any wait, and is safe to add to a time.
@@ -156,7 +157,7 @@ func (q *quota) boundPeriod(guess time.Duration) time.Duration {
 
 // overlaps reports whether e was sent so shortly before the request of the reading
 // that the two may have arrived in either order.
-func (q *quota) overlaps(e *entry) bool { return q.asOf.Sub(e.at) <= slack(q.window) }
+func (q *quota) overlaps(e *entry) bool { return q.asOf.Sub(e.at) <= Slack(q.window) }
 
 // refund takes out a request that the provider refused.
 func (q *quota) refund(e entry) {
@@ -181,7 +182,7 @@ func (q *quota) refused(now time.Time, n int64, asked time.Duration) {
 		return
 	}
 	// If the provider expects room much sooner than we do, it refills steadily.
-	if q.wait(now, n, forever) > asked+asked/4+slack(q.window) {
+	if q.wait(now, n, forever) > asked+asked/4+Slack(q.window) {
 		// asked may be only the end of a unit's time, so a named period is a better guide.
 		named := min(q.reading.Period, longestGuess)
 		perUnit := max(float64(asked)/float64(short), float64(named)/float64(q.reading.Limit))
@@ -210,7 +211,7 @@ func (q *quota) unread() int64 { return q.ledger.total[q.reading.Unit] - q.throu
 // oldestCounted returns the ledger's total before the charges that the reading
 // counted. What came back while its request was on its way is in it already.
 func (q *quota) oldestCounted() int64 {
-	return max(q.ledger.totalAt(q.reading.Unit, q.asOf.Add(slack(q.window)-q.window)), q.floor)
+	return max(q.ledger.totalAt(q.reading.Unit, q.asOf.Add(Slack(q.window)-q.window)), q.floor)
 }
 
 // missing returns what was used of the quota at the reading.
@@ -226,17 +227,17 @@ func (q *quota) wait(now time.Time, n int64, maxWait time.Duration) time.Duratio
 	if n > q.reading.Limit && q.reading.Limit != q.guessedLimit {
 		return 0 // it can never fit, and the provider will say so
 	}
-	at := earlier(q.fullAt, q.returnOf(q.oldestCounted()+short))
+	at := moment.Earliest(q.fullAt, q.returnOf(q.oldestCounted()+short))
 	if q.bucket.steady {
 		refill := time.Duration(min(float64(short)*q.bucket.perUnit, float64(forever)))
-		at = q.asOf.Add(refill + slack(refill))
+		at = q.asOf.Add(refill + Slack(refill))
 	}
 	// What was sent since the reading must fit in the limit by itself.
 	over := q.ledger.total[q.reading.Unit] + min(n, q.reading.Limit) - q.reading.Limit
 	if over > q.through && !q.reading.Bucket {
-		at = later(at, q.returnOf(over))
+		at = moment.Latest(at, q.returnOf(over))
 	}
-	return earlier(at, q.heard.Add(maxWait)).Sub(now)
+	return moment.Earliest(at, q.heard.Add(maxWait)).Sub(now)
 }
 
 // returnOf returns when all the charges up to a running total will have come back.
@@ -245,7 +246,7 @@ func (q *quota) returnOf(total int64) time.Time {
 	if !ok {
 		return q.heard.Add(forever)
 	}
-	return made.Add(q.window + slack(q.window))
+	return made.Add(q.window + Slack(q.window))
 }
 
 // left returns the room that there is now.
@@ -264,19 +265,5 @@ func (q *quota) left(now time.Time) int64 {
 	return min(max(q.reading.Remaining-q.unread()+back, 0), limit)
 }
 
-// slack allows for the time between our count of a request and the provider's.
-func slack(window time.Duration) time.Duration { return min(window/50, 250*time.Millisecond) }
-
-func earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
+// Slack allows for the time between our count of a request and the provider's.
+func Slack(window time.Duration) time.Duration { return min(window/50, 250*time.Millisecond) }
