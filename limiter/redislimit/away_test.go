@@ -48,6 +48,7 @@ func (c changes) note(err error) { c <- err }
 // The clients have default options, under which go-redis ignores a context's
 // deadline and waits seconds for each reply.
 func TestASilentRedisHoldsNobodyUp(t *testing.T) {
+	before := goleak.IgnoreCurrent()
 	for kind, open := range map[string]func(string) redis.UniversalClient{
 		"server": func(a string) redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: a}) },
 		"cluster": func(a string) redis.UniversalClient {
@@ -74,6 +75,8 @@ func TestASilentRedisHoldsNobodyUp(t *testing.T) {
 			}
 		})
 	}
+	// Closing an old go-redis does not wake the commands that wait for a connection.
+	eventually(t, "the commands that timed out have ended", func() bool { return goleak.Find(before) == nil })
 }
 
 func TestNothingLingersAfterATimeout(t *testing.T) {

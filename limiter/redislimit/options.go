@@ -28,7 +28,8 @@ type Options struct {
 	Lease int
 
 	// Timeout is the longest wait for an answer from Redis, the wait for one of the
-	// client's connections included. The default is 250ms.
+	// client's connections included. The default is 250ms. A command that has timed
+	// out may go on in the background for 16 times as long, to finish connecting.
 	Timeout time.Duration
 	// Pause is how long Redis is left alone after a timeout or an error, before one
 	// caller tries it again. The default is 2s.
