@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/seawall-go/seawall/internal/moment"
 	"github.com/seawall-go/seawall/internal/waitq"
 )
 
@@ -135,9 +136,8 @@ func (q *Queue) deadline(ctx context.Context) time.Time {
 	deadline, _ := ctx.Deadline()
 	if q.opts.MaxWait > 0 {
 		// A wait of exactly MaxWait is within it.
-		if most := time.Now().Add(min(q.opts.MaxWait, forever) + 1); deadline.IsZero() || most.Before(deadline) {
-			return most
-		}
+		most := time.Now().Add(min(q.opts.MaxWait, forever) + 1)
+		return moment.Earliest(deadline, most)
 	}
 	return deadline
 }

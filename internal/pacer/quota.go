@@ -133,7 +133,7 @@ func (q *quota) period(e *entry, w dialect.Window) time.Duration {
 	if oldest, ok := q.ledger.reached(w.Unit, e.through(w.Unit)-ours+1); ok {
 		age := e.at.Sub(oldest)
 		q.guessedPeriod = max(q.guessedPeriod, age)
-		if age > max(q.backAfter, shortestGuess) {
+		if age > q.backAfter {
 			q.backAfter = 0
 		}
 	}
